@@ -1,0 +1,1 @@
+"""What the loop and its plugins say to each other."""

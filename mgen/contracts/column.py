@@ -1,0 +1,174 @@
+"""Columns, and the aggregates that stand for several of them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from mgen.contracts.arrays import Floats, Indices
+
+
+class Column:
+    """One variable of the master: its cost and its coefficient in each row.
+
+    Parameters
+    ----------
+    cost : float
+        The objective coefficient, in the master's own sense (a profit when it maximises).
+    coefficients : array of shape (n_rows,), SciPy sparse vector, or mapping from row to value
+        Copied, so an oracle may reuse its buffer. Convexity rows are not included.
+    payload : any
+        Whatever the column means to you. It comes back with the solution.
+
+    Attributes
+    ----------
+    block : int
+        The block that the column belongs to. The loop sets it from the oracle that priced it.
+    """
+
+    block: int = 0
+    _indices: Indices | None = None  # None when `_values` is dense
+
+    def __init__(self, cost: float, coefficients: Any, *, payload: Any = None) -> None:
+        self.cost = float(cost)
+        self.payload = payload
+        self._length: int | None = None  # only a sparse vector states one
+        if isinstance(coefficients, np.ndarray):
+            self._values = coefficients.astype(float)
+        elif isinstance(coefficients, Mapping):
+            self._indices = np.array(list(coefficients), dtype=None if coefficients else int)
+            self._values = np.array(list(coefficients.values()), dtype=float)
+            if self._indices.dtype.kind not in "iu" or self._indices.ndim != 1:
+                raise TypeError("the keys of a column's coefficients must be row numbers")
+            order = self._indices.argsort()
+            self._indices, self._values = self._indices[order], self._values[order]
+        elif sparse.issparse(coefficients):
+            if coefficients.ndim == 2 and 1 not in coefficients.shape:
+                raise ValueError(f"a sparse column must be a vector, not {coefficients.shape}")
+            vector = sparse.coo_array(coefficients.reshape(1, -1), dtype=float, copy=True)
+            vector.sum_duplicates()
+            self._indices, self._values, self._length = vector.col, vector.data, vector.shape[1]
+        else:
+            self._values = np.array(coefficients, dtype=float)
+
+    @property
+    def coefficients(self) -> Any:
+        """A dense array, a sparse vector or a dict, whichever kind was given."""
+        if self._indices is None:
+            return self._values
+        if self._length is None:
+            return dict(zip(self._indices.tolist(), self._values.tolist(), strict=True))
+        return sparse.coo_array((self._values, (self._indices,)), shape=(self._length,))
+
+    def entries(self) -> tuple[Indices, Floats]:
+        """The row numbers and the values of the nonzero coefficients."""
+        values = self.coefficients if self._indices is None else self._values
+        nonzero = values.nonzero()[0]
+        return nonzero if self._indices is None else self._indices[nonzero], values[nonzero]
+
+    def dense(self, n_rows: int) -> Floats:
+        """The coefficients as an array of shape (n_rows,)."""
+        if self._indices is None:
+            return self.coefficients
+        full = np.zeros(n_rows)
+        full[self._indices] = self._values
+        return full
+
+    def dot(self, rows: Floats) -> float:
+        """`rows · coefficients`. Raises ValueError if the column does not fit these rows."""
+        if self._indices is None:
+            if self._values.shape != rows.shape:
+                raise ValueError(
+                    f"its coefficients have shape {self._values.shape}, "
+                    f"but the master has {len(rows)} rows"
+                )
+            return float(self._values.dot(rows))
+        if self._length not in (None, len(rows)):
+            raise ValueError(f"its length is {self._length}, but the master has {len(rows)} rows")
+        if len(self._indices) and not 0 <= self._indices[0] <= self._indices[-1] < len(rows):
+            raise ValueError(f"it names a row outside the master's 0 to {len(rows) - 1}")
+        return float(self._values.dot(rows[self._indices]))
+
+    def magnitude(self, rows: Floats) -> float:
+        """`|rows| · |coefficients|`, the size against which rounding in `dot` is judged."""
+        touched = rows if self._indices is None else rows[self._indices]
+        return float(np.abs(self._values * touched).sum())
+
+    def key(self) -> Hashable | None:
+        """Equal for duplicates. None means that the column is never a duplicate."""
+        if self._indices is None:
+            return self.block, self.cost, hash(self._values.tobytes())
+        return self.block, self.cost, hash(self._values.tobytes()), hash(self._indices.tobytes())
+
+    def replace(self, **attributes: Any) -> Self:
+        """A shallow copy with these attributes changed."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, **attributes)
+        return twin
+
+    @classmethod
+    def compress(
+        cls, columns: Sequence[Self], weights: Floats, n_rows: int
+    ) -> tuple[Sequence[Self], Floats]:
+        """Write a weighted sum of columns with fewer columns, once it has grown long.
+
+        The result has the same cost, coefficients and total weight. By Carathéodory's theorem
+        n_rows + 2 of the columns suffice. Override this when a column type has a shorter form.
+        """
+        if len(columns) <= 2 * (n_rows + 2):
+            return columns, weights
+        from scipy.optimize import nnls  # slow to import, and seldom needed
+
+        system = np.column_stack([np.r_[c.dense(n_rows), c.cost, 1.0] for c in columns])
+        system /= np.maximum(np.abs(system).max(axis=1, keepdims=True), np.finfo(float).tiny)
+        shorter = nnls(system, system @ weights, maxiter=30 * len(columns))[0]
+        used = shorter.nonzero()[0]
+        return [columns[index] for index in used], shorter[used]
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=12, precision=4):
+            payload = "" if self.payload is None else f", payload={self.payload!r}"
+            return f"{type(self).__name__}({self.cost:g}, {self.coefficients!r}{payload})"
+
+
+class Aggregate(Column):
+    """A convex combination of columns of one block, which the master holds as one column.
+
+    Attributes
+    ----------
+    parts : sequence of Column
+        Original columns, never aggregates.
+    shares : array of shape (len(parts),)
+        Their weights, which sum to one.
+    """
+
+    def __init__(self, columns: Sequence[Column], weights: Floats, n_rows: int) -> None:
+        shares = weights / weights.sum()
+        super().__init__(
+            shares @ [column.cost for column in columns],
+            shares @ np.array([column.dense(n_rows) for column in columns]),
+        )
+        self.block = columns[0].block
+        parts, shares = zip(*expand(columns, shares), strict=True)
+        self.parts, self.shares = type(parts[0]).compress(parts, np.array(shares), n_rows)
+
+
+def expand(columns: Sequence[Column], weights: Floats) -> list[tuple[Any, float]]:
+    """The (original column, weight) pairs behind a solution, without zero weights or repeats."""
+    totals: dict[Hashable, tuple[Column, float]] = {}
+    for column, weight in zip(columns, weights.tolist(), strict=True):
+        if weight <= 0:
+            continue
+        originals = (
+            zip(column.parts, column.shares.tolist(), strict=True)
+            if isinstance(column, Aggregate)
+            else [(column, 1.0)]
+        )
+        for original, share in originals:
+            key = original.key() or id(original)
+            first, total = totals.get(key, (original, 0.0))
+            totals[key] = first, total + weight * share
+    return list(totals.values())

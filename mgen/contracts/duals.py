@@ -1,0 +1,80 @@
+"""The prices that a master hands to its oracles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from mgen.contracts.arrays import Floats
+from mgen.contracts.column import Column
+
+
+@dataclass(eq=False)
+class Duals:
+    """Dual values of the master's minimising form.
+
+    A ≥ row has a dual ≥ 0, a ≤ row a dual ≤ 0, and a negative reduced cost improves, whether the
+    master minimises or maximises. Subclass it to hand your oracles more.
+
+    Attributes
+    ----------
+    rows : array of shape (n_rows,)
+    cost_weight : float
+        1 when minimising, −1 when maximising, 0 for the Farkas ray of an infeasible master.
+    blocks : array of shape (n_blocks,)
+        The duals of the convexity rows. Empty when the master has none.
+    objective : float or None
+        The dual objective of the minimising form. A master that is solved exactly may leave it
+        out, since it then equals `cost_weight` times the primal objective.
+    block : int
+        The block that the receiving oracle prices.
+    """
+
+    rows: Floats
+    cost_weight: float = 1.0
+    blocks: Floats = field(default_factory=lambda: np.zeros(0))
+    objective: float | None = None
+    block: int = 0
+
+    def __post_init__(self) -> None:
+        self.rows = np.asarray(self.rows, dtype=float)
+        self.blocks = np.asarray(self.blocks, dtype=float)
+
+    @property
+    def block_dual(self) -> float:
+        """The dual of this block's convexity row, or 0 without one."""
+        return float(self.blocks[self.block]) if len(self.blocks) else 0.0
+
+    def reduced_cost(self, cost: float, coefficients: Any) -> float:
+        """`cost_weight · cost − rows · coefficients − block_dual`. Negative improves."""
+        return self.cost_weight * cost - Column(cost, coefficients).dot(self.rows) - self.block_dual
+
+    def replace(self, **attributes: Any) -> Self:
+        """A shallow copy with these attributes changed."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, **attributes)
+        return twin
+
+    def blend(self, other: Self, share: float) -> Self:
+        """`(1 − share) · self + share · other`.
+
+        The dual function is concave, so the blended `objective` is never above the true one, and
+        bounds that rest on it hold.
+        """
+        assert self.objective is not None
+        assert other.objective is not None
+        keep = 1.0 - share
+        return self.replace(
+            rows=keep * self.rows + share * other.rows,
+            blocks=keep * self.blocks + share * other.blocks if len(self.blocks) else self.blocks,
+            objective=keep * self.objective + share * other.objective,
+        )
+
+    def scaled(self, factor: float) -> Self:
+        """Every dual value, and their objective, times `factor`."""
+        assert self.objective is not None
+        return self.replace(
+            rows=factor * self.rows, blocks=factor * self.blocks, objective=factor * self.objective
+        )

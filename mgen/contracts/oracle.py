@@ -1,0 +1,89 @@
+"""The contract of a pricing oracle."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
+
+ColumnT = TypeVar("ColumnT", bound=Column)
+DualsT = TypeVar("DualsT", bound=Duals)
+
+
+class Priced(Generic[ColumnT]):
+    """An oracle's answer.
+
+    Parameters
+    ----------
+    columns : iterable of Column
+        Candidates. The loop drops duplicates and those that do not improve.
+    exact : bool
+        No column has a lower reduced cost than the best one returned. With no columns it says
+        that none has a negative reduced cost.
+    reduced_cost_bound : float or None
+        No column has a reduced cost below this number, as `Duals.reduced_cost` counts it.
+    """
+
+    __slots__ = ("columns", "exact", "reduced_cost_bound")
+
+    def __init__(
+        self,
+        columns: Iterable[ColumnT] = (),
+        *,
+        exact: bool = False,
+        reduced_cost_bound: float | None = None,
+    ) -> None:
+        self.columns = list(columns)
+        self.exact = exact
+        self.reduced_cost_bound = reduced_cost_bound
+
+    def __repr__(self) -> str:
+        return (
+            f"Priced({len(self.columns)} columns, exact={self.exact}, "
+            f"reduced_cost_bound={self.reduced_cost_bound})"
+        )
+
+
+class PricingOracle(ABC, Generic[ColumnT, DualsT]):
+    """Finds columns with a negative reduced cost. A plain function of the duals serves too."""
+
+    @abstractmethod
+    def price(self, duals: DualsT) -> Priced[ColumnT]:
+        """Return the best columns that you can find for these duals."""
+
+    @property
+    def name(self) -> str:
+        """What messages call this oracle."""
+        return type(self).__name__
+
+
+OracleLike = PricingOracle[Any, Any] | Callable[[Any], Priced[Any]]
+
+
+class _FunctionOracle(PricingOracle[Any, Any]):
+    def __init__(self, function: Callable[[Any], Priced[Any]]) -> None:
+        self.function = function
+
+    def price(self, duals: Any) -> Priced[Any]:
+        return self.function(duals)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+def as_oracle(oracle: OracleLike) -> PricingOracle[Any, Any]:
+    """The oracle itself, or a function wrapped as one."""
+    if isinstance(oracle, PricingOracle):
+        return oracle
+    if isinstance(oracle, type):
+        raise TypeError(f"{oracle.__name__} is a class: pass an instance, {oracle.__name__}(...)")
+    if not callable(oracle):
+        raise TypeError(
+            f"{type(oracle).__name__} is not an oracle: subclass mgen.PricingOracle and write "
+            "price(duals), or pass a function of the duals"
+        )
+    return _FunctionOracle(oracle)

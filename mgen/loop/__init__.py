@@ -1,0 +1,1 @@
+"""The generation loop. It knows the contracts, and no plugin."""

@@ -1,0 +1,68 @@
+"""The best solution and the best bound of a run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
+from mgen.contracts.master import MasterSolution
+from mgen.stabilization.base import PricingRound
+
+
+class Best:
+    """Both sides of the gap, in the minimising form.
+
+    Attributes
+    ----------
+    upper : float
+        The value of `solution`, whose weights belong to `columns`.
+    lower : float
+        The bound that `proof` proves.
+    estimate : float
+        The highest Lagrangian value seen, taking every oracle as exact. It steers and proves
+        nothing.
+    noise : float
+        The gap that the tolerance on reduced costs can leave, at the duals in `proof`.
+    """
+
+    def __init__(self, sign: float) -> None:
+        self.sign = sign
+        self.upper = math.inf
+        self.solution: MasterSolution[Any] | None = None
+        self.columns: Sequence[Column] = ()
+        self.lower = -math.inf
+        self.proof: Duals | None = None
+        self.estimate = -math.inf
+        self.noise = 0.0
+
+    @property
+    def objective(self) -> float | None:
+        """`upper` in the master's own sense."""
+        return None if self.upper == math.inf else self.sign * self.upper + 0.0
+
+    @property
+    def bound(self) -> float | None:
+        """`lower` in the master's own sense. Rounding never puts it past the objective."""
+        return None if self.lower == -math.inf else self.sign * min(self.lower, self.upper) + 0.0
+
+    @property
+    def working_gap(self) -> float:
+        """The absolute gap as estimated, which needs no proof."""
+        return self.upper - max(self.lower, self.estimate)
+
+    def offer_solution(self, solution: MasterSolution[Any], columns: Sequence[Column]) -> None:
+        """Keep this solution unless it is infeasible or worse."""
+        if solution.objective is not None and self.sign * solution.objective <= self.upper:
+            self.solution, self.columns = solution, tuple(columns)
+            self.upper = self.sign * solution.objective
+            if self.estimate > self.upper:
+                self.estimate = -math.inf
+
+    def offer_round(self, priced: PricingRound) -> None:
+        """Keep this round's bound if it is the best."""
+        self.estimate = max(self.estimate, priced.estimate)
+        if priced.bound > self.lower:
+            self.lower, self.proof, self.noise = priced.bound, priced.proof, priced.noise

@@ -1,0 +1,116 @@
+"""The columns that a master holds, kept under `max_columns`."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mgen.contracts.arrays import Floats
+from mgen.contracts.column import Aggregate, Column
+from mgen.contracts.errors import ColumnLimitWarning
+from mgen.contracts.master import MasterProblem, MasterSolution
+
+# The limit is blamed for a stall when this many full iterations leave this much of the gap.
+_REVIEW_PERIOD = 300
+_STALLED_SHARE = 0.75
+
+
+class Bundle:
+    """Adds columns to a master, making room by dropping idle ones and merging light ones."""
+
+    def __init__(self, master: MasterProblem[Any, Any], limit: int | None) -> None:
+        self.master = master
+        self.limit = limit
+        self.keys: set[Hashable] = {column.key() for column in master.columns}
+        self.has_merged = False
+        self.seconds = 0.0  # spent inside the master
+        self._last_used: dict[int, int] = {}  # by id(column)
+        self._clock = 0
+        self._full_iterations = 0
+        self._gap_at_review = math.inf
+
+    def admit(self, columns: Sequence[Column], solution: MasterSolution[Any], gap: float) -> None:
+        """Add these columns, best first, or as many of them as fit."""
+        removed: list[int] = []
+        if self.limit is not None:
+            columns, removed = self._make_room(columns, solution, gap)
+        self.keys.difference_update(self.master.columns[position].key() for position in removed)
+        self.keys.update([column.key() for column in columns])
+        started = time.perf_counter()
+        if removed:
+            self.master.remove_columns(removed)
+        if columns:
+            self.master.add_columns(columns)
+        self.seconds += time.perf_counter() - started
+
+    def _make_room(
+        self, columns: Sequence[Column], solution: MasterSolution[Any], gap: float
+    ) -> tuple[Sequence[Column], list[int]]:
+        """The columns to add, aggregates included, and the positions to remove."""
+        held = self.master.columns
+        weights = solution.weights
+        if solution.proximal_weights is not None:
+            weights = solution.proximal_weights
+        self._clock += 1
+        self._last_used = {
+            id(column): self._clock if weight > 0 else self._last_used.get(id(column), self._clock)
+            for column, weight in zip(held, weights + solution.weights, strict=True)
+        }
+        assert self.limit is not None
+        if len(held) + len(columns) <= self.limit:
+            return columns, []
+        self._review(gap)
+
+        active = np.flatnonzero(weights > 0)
+        fewest = len(active)
+        if self.master.accepts_aggregates:
+            fewest = len({held[position].block for position in active})
+        if fewest + min(len(columns), 1) > self.limit:
+            self._raise_limit(f"the solution alone needs {fewest} columns", fewest + 1)
+        room = self.limit - len(active)
+        if room < 1 or self.has_merged:
+            room = max(room, min(math.ceil(self.limit / 8), self.limit - fewest))
+        columns = columns[:room]
+
+        excess = max(len(held) + len(columns) - self.limit, 0)
+        idle = np.flatnonzero(weights <= 0).tolist()
+        removed = sorted(idle, key=lambda position: self._last_used[id(held[position])])[:excess]
+        aggregates = []
+        for group in self._groups_to_merge(weights, excess - len(removed)):
+            members = [held[position] for position in group]
+            aggregates.append(Aggregate(members, weights[group], len(solution.duals.rows)))
+            removed += group
+            self.has_merged = True
+        return [*aggregates, *columns], sorted(removed)
+
+    def _groups_to_merge(self, weights: Floats, to_free: int) -> list[list[int]]:
+        """The lightest columns in use, grouped by block, whose merging frees this many places."""
+        groups: dict[int, list[int]] = {}
+        for position in np.argsort(weights, kind="stable").tolist():
+            if to_free > 0 and weights[position] > 0:
+                group = groups.setdefault(self.master.columns[position].block, [])
+                to_free -= bool(group)
+                group.append(position)
+        return [group for group in groups.values() if len(group) > 1]
+
+    def _review(self, gap: float) -> None:
+        self._full_iterations += 1
+        if self._full_iterations % _REVIEW_PERIOD == 1:
+            if self._full_iterations > 1 and gap >= _STALLED_SHARE * self._gap_at_review:
+                self._raise_limit(f"the gap hardly fell in {_REVIEW_PERIOD} iterations")
+            self._gap_at_review = gap
+
+    def _raise_limit(self, reason: str, least: int = 0) -> None:
+        assert self.limit is not None
+        raised = max(2 * self.limit, least)
+        warnings.warn(
+            f"max_columns={self.limit} cannot be kept: {reason}. Going on with {raised}.",
+            ColumnLimitWarning,
+            stacklevel=2,
+        )
+        self.limit = raised

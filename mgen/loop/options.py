@@ -1,0 +1,78 @@
+"""The options of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Literal
+
+from mgen.loop.result import Iteration
+from mgen.stabilization.base import Stabilizer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keyword arguments of `solve` and `iterate`.
+
+    Attributes
+    ----------
+    gap : float
+        Stop when |objective − bound| / max(|objective|, |bound|) is at most this.
+    absolute_gap : float
+        Stop when |objective − bound| is at most this. It serves optima near zero.
+    time_limit : float or None
+        Seconds. An oracle's call is never cut short.
+    max_iterations : int or None
+        The most master solves.
+    max_columns : int or None
+        The most columns that the master holds. Idle ones are dropped, and others merged.
+    stabilization : "auto", None or a Stabilizer
+        "auto" smooths the duals of a piecewise linear master, and changes to a proximal term
+        once `max_columns` forces columns to be merged.
+    tolerance : float
+        A reduced cost counts as zero when it is this small relative to its terms.
+    min_improvement : float
+        A column is added only if its reduced cost is below minus this number.
+    patience : int
+        End as "stalled" after this many iterations in a row that move neither side of the gap.
+    callback : callable or None
+        Called with each `Iteration`. A true return value ends the run as "interrupted".
+    progress : bool
+        Show a live display on standard error.
+    """
+
+    gap: float = 1e-6
+    absolute_gap: float = 0.0
+    time_limit: float | None = None
+    max_iterations: int | None = None
+    max_columns: int | None = None
+    stabilization: Literal["auto"] | Stabilizer | None = "auto"
+    tolerance: float = 1e-9
+    min_improvement: float = 0.0
+    patience: int = 10_000
+    callback: Callable[[Iteration], object] | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("gap", "absolute_gap", "tolerance", "min_improvement"):
+            self._require(name, Real, 0)
+        self._require("patience", Integral, 1)
+        limits = [("time_limit", Real, 0), ("max_iterations", Integral, 1)]
+        for name, kind, least in [*limits, ("max_columns", Integral, 1)]:
+            if getattr(self, name) is not None:
+                self._require(name, kind, least)
+        chosen = self.stabilization
+        if not (chosen in ("auto", None) or isinstance(chosen, Stabilizer)):
+            raise ValueError(
+                "stabilization must be 'auto', None or a stabiliser such as mgen.Smoothing(), "
+                f"not {chosen!r}"
+            )
+        if self.callback is not None and not callable(self.callback):
+            raise ValueError(f"callback must be a function, not {self.callback!r}")
+
+    def _require(self, name: str, kind: type, least: int) -> None:
+        value = getattr(self, name)
+        if not (isinstance(value, kind) and getattr(self, name) >= least):
+            what = "an integer" if kind is Integral else "a number"
+            raise ValueError(f"{name} must be {what} >= {least}, not {value!r}")

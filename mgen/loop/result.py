@@ -1,0 +1,123 @@
+"""What a run reports."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Generic, NamedTuple
+
+from mgen.contracts.arrays import Floats
+from mgen.contracts.column import expand
+from mgen.contracts.oracle import ColumnT, DualsT
+
+
+class Status(StrEnum):
+    """Why a run ended. Only "optimal", "infeasible" and "unbounded" are proven."""
+
+    OPTIMAL = "optimal"
+    CONVERGED = "converged"
+    INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
+    TIME_LIMIT = "time_limit"
+    ITERATION_LIMIT = "iteration_limit"
+    STALLED = "stalled"
+    INTERRUPTED = "interrupted"
+
+
+def relative_gap(objective: float | None, bound: float | None) -> float | None:
+    """|objective − bound| / max(|objective|, |bound|), or None while either is missing."""
+    if objective is None or bound is None:
+        return None
+    return 0.0 if objective == bound else abs(objective - bound) / max(abs(objective), abs(bound))
+
+
+def format_number(value: float | None, spec: str = ".8g") -> str:
+    """A number for people to read, with a dash for None."""
+    return "-" if value is None else format(value, spec)
+
+
+class Iteration(NamedTuple):
+    """One master solve and the pricing after it.
+
+    `objective`, `bound` and `gap` are the best so far. `columns` counts those that the master was
+    solved with, and `added` the new ones found. `seconds` runs from the start, while
+    `master_seconds` and `pricing_seconds` belong to this iteration alone.
+    """
+
+    iteration: int
+    objective: float | None
+    bound: float | None
+    gap: float | None
+    columns: int
+    added: int
+    master_seconds: float
+    pricing_seconds: float
+    seconds: float
+
+    def __str__(self) -> str:
+        return (
+            f"iteration {self.iteration}: objective {format_number(self.objective)}, "
+            f"bound {format_number(self.bound)}, gap {format_number(self.gap, '.1e')}, "
+            f"{self.columns} columns (+{self.added}), "
+            f"master {self.master_seconds:.3f} s, pricing {self.pricing_seconds:.3f} s"
+        )
+
+
+@dataclass(repr=False, eq=False)
+class Result(Generic[ColumnT, DualsT]):
+    """The best solution of a run, and what is proven about it.
+
+    Attributes
+    ----------
+    status : Status
+    message : str
+        The status in words, with a remedy where there is one.
+    objective : float or None
+        The value of the best solution. None when no feasible solution was found.
+    bound : float or None
+        A proven bound on the optimum: a lower one when minimising, an upper one when maximising.
+    columns : sequence of Column
+        Those held when the best solution was found, aggregates included.
+    weights : array of shape (len(columns),)
+    variables : array or None
+        The values of the master's ordinary variables.
+    duals : Duals or None
+        Those that prove `bound` or infeasibility. Without a proof, the master's last.
+    history : list of Iteration
+    seconds : float
+    """
+
+    status: Status
+    message: str
+    objective: float | None
+    bound: float | None
+    columns: Sequence[ColumnT]
+    weights: Floats
+    variables: Floats | None
+    duals: DualsT | None
+    history: list[Iteration]
+    seconds: float
+
+    @property
+    def gap(self) -> float | None:
+        """|objective − bound| / max(|objective|, |bound|), or None while either is missing."""
+        return relative_gap(self.objective, self.bound)
+
+    def expand(self) -> list[tuple[ColumnT, float]]:
+        """The solution as (column, weight) pairs: original columns only, positive weights only."""
+        return expand(self.columns, self.weights)
+
+    def _summary(self) -> dict[str, str]:
+        return {
+            "status": f"{self.status} ({self.message})",
+            "objective": format_number(self.objective),
+            "bound": format_number(self.bound),
+            "gap": format_number(self.gap, ".1e"),
+            "columns": f"{int((self.weights > 0).sum())} in use of {len(self.columns)}",
+            "iterations": f"{len(self.history)} in {self.seconds:.3g} s",
+        }
+
+    def __repr__(self) -> str:
+        lines = [f"  {name:<11}{text}" for name, text in self._summary().items()]
+        return "\n".join([type(self).__name__, *lines])

@@ -1,0 +1,324 @@
+"""The loop: solve the master, price, add columns, until objective and bound meet."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic
+
+import numpy as np
+
+from mgen.contracts.errors import MasterError, OracleError
+from mgen.contracts.master import MasterProblem, MasterSolution, SolveRequest
+from mgen.contracts.oracle import ColumnT, DualsT, OracleLike
+from mgen.loop.best import Best
+from mgen.loop.bundle import Bundle
+from mgen.loop.options import Options
+from mgen.loop.pricing import CLAIM_SLACK, Pricer
+from mgen.loop.result import Iteration, Result, Status, relative_gap
+from mgen.stabilization import Proximal, choose_stabilizer
+from mgen.stabilization.base import PricingRound
+
+logger = logging.getLogger("mgen")
+
+# A Farkas ray is scaled this far above the costs seen, for oracles that ignore `cost_weight`. If
+# that finds nothing, the second factor outgrows the costs not yet seen.
+_RAY_FACTORS = (1e6, 1e18)
+
+
+def solve(
+    master: MasterProblem[ColumnT, DualsT],
+    oracles: OracleLike | Sequence[OracleLike],
+    **options: Any,
+) -> Result[ColumnT, DualsT]:
+    """Generate columns for `master` until the gap closes or a limit is reached.
+
+    Parameters
+    ----------
+    master : MasterProblem
+        It keeps the generated columns, so a second call goes on from where the first ended.
+    oracles : PricingOracle, function, or a sequence of them
+        One for each block of the master. With one block or none, each covers a part of the columns.
+    **options
+        See `Options`.
+
+    Ctrl-C ends the run as "interrupted". Any other exception is raised with the best solution so
+    far in its `partial_result` attribute.
+    """
+    run = iterate(master, oracles, **options)
+    try:
+        for _ in run:
+            pass
+    except KeyboardInterrupt:
+        run.interrupt()
+    return run.result
+
+
+def iterate(
+    master: MasterProblem[ColumnT, DualsT],
+    oracles: OracleLike | Sequence[OracleLike],
+    **options: Any,
+) -> Run[ColumnT, DualsT]:
+    """As `solve`, but return a `Run` that does one iteration each time it is advanced."""
+    return Run(master, oracles, Options(**options))
+
+
+class Run(Generic[ColumnT, DualsT]):
+    """An iterable of `Iteration`s. `result` can be read at any point, and a run can be resumed."""
+
+    def __init__(
+        self,
+        master: MasterProblem[ColumnT, DualsT],
+        oracles: OracleLike | Sequence[OracleLike],
+        options: Options,
+    ) -> None:
+        if not isinstance(master, MasterProblem):
+            raise TypeError(f"the master must be an mgen.MasterProblem, not {master!r}")
+        self.master = master
+        self.options = options
+        self.history: list[Iteration] = []
+        self._pricer = Pricer(master, oracles, options)
+        self._bundle = Bundle(master, options.max_columns)
+        self._stabilizer = choose_stabilizer(master, options.stabilization)
+        self._best = Best(-1.0 if master.maximize else 1.0)
+        self._ending: tuple[Status, str] | None = None
+        self._last_duals: Any = None
+        self._accuracy = math.inf
+        self._last_state: tuple[float | None, float] | None = None
+        self._mark = (math.inf, -math.inf)  # both sides of the gap when one last moved
+        self._idle_iterations = 0
+        self._master_seconds = 0.0
+        self._started = time.perf_counter()
+        self._seconds = 0.0
+        limit = math.inf if options.time_limit is None else options.time_limit
+        self._deadline = self._started + limit
+
+    def __iter__(self) -> Iterator[Iteration]:
+        if not self.options.progress:
+            return self
+        from mgen.loop.progress import shown  # rich is slow to import
+
+        return shown(self)
+
+    def __next__(self) -> Iteration:
+        if self._ending is not None:
+            raise StopIteration
+        try:
+            record = self._step()
+            if self.options.callback is not None and self.options.callback(record):
+                self._end(Status.INTERRUPTED, "the callback asked to stop")
+        except Exception as error:
+            self._end(Status.INTERRUPTED, f"{type(error).__name__} was raised")
+            error.partial_result = self.result  # type: ignore[attr-defined]
+            error.add_note("The best solution so far is in this exception's `partial_result`.")
+            raise
+        return record
+
+    def interrupt(self) -> None:
+        """End the run here, and keep its best solution."""
+        self._end(Status.INTERRUPTED, "stopped by the user")
+
+    @property
+    def result(self) -> Result[ColumnT, DualsT]:
+        """The best solution and bound so far. An unfinished run counts as "interrupted"."""
+        status, message = self._ending or (Status.INTERRUPTED, "the run is not finished")
+        best, solution = self._best, self._best.solution
+        if self._bundle.limit != self.options.max_columns:
+            message += f"; max_columns could not be kept, and rose to {self._bundle.limit}"
+        columns: Any = best.columns if solution else tuple(self.master.columns)
+        proves_bound = best.proof is not None and status is not Status.INFEASIBLE
+        return Result(
+            status=status,
+            message=message,
+            objective=best.objective,
+            bound=best.bound if proves_bound else None,
+            columns=columns,
+            weights=solution.weights if solution else np.zeros(len(columns)),
+            variables=solution.variables if solution else None,
+            duals=best.proof if proves_bound else self._last_duals,
+            history=list(self.history),
+            seconds=self._seconds,
+        )
+
+    def _end(self, status: Status, message: str) -> None:
+        if self._ending is None:
+            self._ending = status, message
+            self._seconds = time.perf_counter() - self._started
+            logger.info("%s: %s", status, message)
+
+    def _step(self) -> Iteration:
+        self._master_seconds = self._bundle.seconds = self._pricer.seconds = 0.0
+        solution = self._solve_master()
+        held, added = len(self.master.columns), 0
+        if solution is not None and not self._is_proven():
+            is_ray = solution.duals.cost_weight == 0
+            priced = self._price_ray(solution) if is_ray else self._price(solution)
+            self._judge_progress(solution, priced)
+            if self._ending is None:
+                added = len(priced.columns)
+                # Until it is feasible, a master's infeasibility is the gap that has to fall.
+                gap = solution.duals.objective if is_ray else self._best.working_gap
+                self._bundle.admit(priced.columns, solution, gap)
+                self._prefer_proximal_once_merged()
+        return self._record(held, added)
+
+    def _solve_master(self) -> MasterSolution[Any] | None:
+        request = SolveRequest(self._accuracy, self._deadline, self._stabilizer.proximal_term())
+        started = time.perf_counter()
+        try:
+            solution = self.master.solve(request)
+        except TimeoutError:
+            self._end(Status.TIME_LIMIT, "time ran out in the master")
+            return None
+        finally:
+            self._master_seconds = time.perf_counter() - started
+        self._check(solution)
+        self._last_duals = solution.duals
+        self._best.offer_solution(solution, self.master.columns)
+        if self._best.upper == -math.inf:
+            self._end(Status.UNBOUNDED, "the columns found make the objective unbounded")
+            return None
+        return solution
+
+    def _check(self, solution: MasterSolution[Any]) -> None:
+        """Reject a malformed solution, and fill in the dual objective of an exact one."""
+        duals, fault = solution.duals, None
+        if len(solution.weights) != len(self.master.columns):
+            fault = f"{len(solution.weights)} weights for {len(self.master.columns)} columns"
+        elif len(duals.blocks) != len(self.master.blocks):
+            fault = f"{len(duals.blocks)} block duals for {len(self.master.blocks)} blocks"
+        elif duals.cost_weight not in (0, self._best.sign):
+            fault = f"cost_weight={duals.cost_weight}, where it must be {self._best.sign:g}"
+        elif math.isnan(duals.rows.dot(duals.rows) + (solution.objective or 0)):
+            fault = "NaN in its objective or duals"
+        elif duals.objective is None:
+            if solution.objective is None:
+                fault = "neither an objective nor duals.objective"
+            else:
+                solution.duals = duals.replace(objective=self._best.sign * solution.objective)
+        if fault:
+            raise MasterError(f"master {type(self.master).__name__} returned {fault}")
+
+    def _price(self, solution: MasterSolution[Any]) -> PricingRound:
+        """Price at the stabiliser's points until one gives a column or closes the gap."""
+        total_weight = float(solution.weights.sum())
+        for point in self._stabilizer.pricing_points(solution.duals):
+            priced = self._pricer.price(point, solution.duals, self._bundle.keys, total_weight)
+            self._best.offer_round(priced)
+            self._stabilizer.observe(priced, solution.duals, self._best.upper)
+            if self._is_proven() or priced.columns or time.perf_counter() >= self._deadline:
+                break
+        return priced
+
+    def _price_ray(self, solution: MasterSolution[Any]) -> PricingRound:
+        """Look for columns that lessen the master's infeasibility."""
+        ray = solution.duals
+        length = float(np.abs(ray.rows).max(initial=0.0)) or 1.0
+        for factor in _RAY_FACTORS:
+            scaled = ray.scaled(factor * max(self._pricer.largest_cost, 1.0) / length)
+            priced = self._pricer.price(scaled, scaled, self._bundle.keys, 1.0)
+            if priced.columns:
+                return priced
+        if self._best.solution is not None:
+            return priced  # only aggregation can have lost the feasible solution
+        if priced.bound > priced.noise:
+            self._end(Status.INFEASIBLE, "exact pricing confirms the master's Farkas ray")
+        else:
+            self._end(
+                Status.STALLED,
+                "feasibility is undecided: no column found satisfies the rows, and the oracle "
+                "does not prove that none exists",
+            )
+        return priced
+
+    def _is_proven(self) -> bool:
+        """Whether the bound meets the objective. If it does, the run ends."""
+        best = self._best
+        excess = best.lower - best.upper
+        if excess > 0 and excess > CLAIM_SLACK * abs(best.upper) + 1e3 * best.noise + self._dust():
+            self._reject_bound()
+        if self._is_within_gap(best.lower, best.noise):
+            self._end(Status.OPTIMAL, "the bound meets the objective")
+        return self._ending is not None
+
+    def _dust(self) -> float:
+        """The rounding error in an objective that is a sum of far larger terms."""
+        assert self._best.solution is not None
+        costs = np.abs([column.cost for column in self._best.columns])
+        return self.options.tolerance * float(costs @ self._best.solution.weights)
+
+    def _reject_bound(self) -> None:
+        best = self._best
+        names = ", ".join(map(self._pricer.name, range(len(self._pricer.oracles))))
+        claimed, best.lower, best.proof = best.sign * best.lower, -math.inf, None
+        promised = self.master.max_total_weight or self.master.min_column_cost
+        raise OracleError(
+            f"the bound {claimed:.9g} from oracle {names} is beaten by a feasible solution of "
+            f"value {best.objective:.9g}, so its `exact` or `reduced_cost_bound` was false"
+            + (", or the master's max_total_weight or min_column_cost is" if promised else "")
+        )
+
+    def _is_within_gap(self, lower: float, noise: float) -> bool:
+        upper = self._best.upper
+        allowed = self.options.gap * max(abs(upper), abs(lower))
+        return upper - lower <= max(allowed, self.options.absolute_gap, noise) < math.inf
+
+    def _judge_progress(self, solution: MasterSolution[Any], priced: PricingRound) -> None:
+        """End a run that has nowhere to go, and set the accuracy of the next master solve."""
+        best = self._best
+        is_ray = priced.duals.cost_weight == 0
+        state = (solution.objective, priced.estimate)
+        if not priced.columns and priced.duals is solution.duals:
+            slack = priced.noise + self.options.min_improvement * float(solution.weights.sum())
+            if self._is_within_gap(priced.estimate, slack):
+                self._end(Status.CONVERGED, "no improving column was found, but no bound proves it")
+        if not priced.columns and state == self._last_state:
+            self._end(Status.STALLED, "pricing finds no new column, and the master does not move")
+        self._last_state = state
+
+        margin = 0.0 if is_ray else priced.noise
+        moved = best.upper < self._mark[0] - margin or best.estimate > self._mark[1] + margin
+        if moved or is_ray:
+            self._mark, self._idle_iterations = (best.upper, best.estimate), 0
+        else:
+            self._idle_iterations += 1
+            if self._idle_iterations >= self.options.patience:
+                self._end(Status.STALLED, f"no progress in {self._idle_iterations} iterations")
+
+        wanted = 0.1 * max(best.working_gap, 0.0)
+        self._accuracy = wanted if priced.columns else min(wanted, 0.5 * self._accuracy)
+
+    def _prefer_proximal_once_merged(self) -> None:
+        # An LP master forgets what its merged columns knew, and stalls without a proximal term.
+        if (
+            self._bundle.has_merged
+            and self.options.stabilization == "auto"
+            and self.master.accepts_proximal
+            and not isinstance(self._stabilizer, Proximal)
+        ):
+            self._stabilizer = Proximal(center=self._stabilizer.center)
+
+    def _record(self, held: int, added: int) -> Iteration:
+        now = time.perf_counter()
+        self._seconds = now - self._started
+        objective, bound = self._best.objective, self._best.bound
+        record = Iteration(
+            len(self.history) + 1,
+            objective,
+            bound,
+            relative_gap(objective, bound),
+            held,
+            added,
+            self._master_seconds + self._bundle.seconds,
+            self._pricer.seconds,
+            self._seconds,
+        )
+        self.history.append(record)
+        logger.info("%s", record)
+        if now >= self._deadline:
+            self._end(Status.TIME_LIMIT, "solve again with the same master to go on")
+        if record.iteration == self.options.max_iterations:
+            self._end(Status.ITERATION_LIMIT, "solve again with the same master to go on")
+        return record

@@ -1,0 +1,54 @@
+"""A linear program with a proximal term on its duals, which makes it a QP."""
+
+from __future__ import annotations
+
+import clarabel
+import numpy as np
+from scipy import sparse
+
+from mgen.contracts.arrays import Floats
+from mgen.contracts.master import ProximalTerm
+from mgen.lp.program import LinearProgram
+
+
+def solve_proximal(program: LinearProgram, term: ProximalTerm) -> tuple[Floats, Floats] | None:
+    """The values and the row duals under the proximal term, or None if the QP solver fails.
+
+    The term covers the first len(term.center) rows. In the primal, each of them gains a residual
+    r_i, and the program becomes
+
+        min costs · x + center · r + step/2 · ‖r‖²   s.t.  row_lower ≤ A x + r ≤ row_upper,
+
+    whose duals on those rows are center + step · r.
+    """
+    n_soft, n_variables = len(term.center), len(program.costs)
+    row_units, unit, cost_unit = program.units.rows, program.units.variable, program.cost_unit
+    soft_units = row_units[:n_soft]
+    rows = sparse.diags_array(unit / row_units) @ program.matrix()
+    limited = sparse.block_array(
+        [[rows, sparse.eye_array(len(row_units), n_soft)], [sparse.eye_array(n_variables), None]],
+        format="csr",
+    )
+    lower = np.r_[program.row_lower / row_units, program.lower / unit]
+    upper = np.r_[program.row_upper / row_units, program.upper / unit]
+    equal = lower == upper
+    above, below = np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal
+
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    solution = clarabel.DefaultSolver(
+        sparse.diags_array(
+            np.r_[np.zeros(n_variables), term.step * soft_units**2 / cost_unit], format="csc"
+        ),
+        np.r_[program.costs * unit, term.center * soft_units] / cost_unit,
+        sparse.vstack([limited[equal], -limited[above], limited[below]], format="csc"),
+        np.r_[upper[equal], -lower[above], upper[below]],
+        [clarabel.ZeroConeT(equal.sum()), clarabel.NonnegativeConeT(above.sum() + below.sum())],
+        settings,
+    ).solve()
+    if solution.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
+        return None
+    values, residuals = np.split(np.array(solution.x), [n_variables])
+    # An interior point never reaches zero, and an idle column has to look idle.
+    values[np.abs(values) < 1e-7 * np.abs(values).max(initial=0.0)] = 0.0
+    return values * unit, term.center + term.step * residuals * soft_units

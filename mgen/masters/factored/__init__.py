@@ -1,0 +1,1 @@
+"""The soft-margin master over a factored matrix, whose columns move."""

@@ -1,0 +1,215 @@
+"""The linear programming master."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mgen.contracts.arrays import Floats
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
+from mgen.contracts.master import Block, MasterProblem, MasterSolution, ProximalTerm, SolveRequest
+from mgen.lp.program import Entries, LinearProgram
+
+
+class Variable(Column):
+    """An ordinary variable of a `LinearMaster`: it has bounds, and is never priced or dropped."""
+
+    def __init__(
+        self, cost: float, coefficients: Any, *, lower: float = 0.0, upper: float = math.inf
+    ) -> None:
+        super().__init__(cost, coefficients)
+        self.lower, self.upper = float(lower), float(upper)
+        _check_ranges(np.array([self.lower]), np.array([self.upper]), "a variable")
+
+
+class LinearMaster(MasterProblem[Column, Duals]):
+    """Optimise Σ cost_i · x_i, subject to row_lower ≤ Σ coefficients_i · x_i ≤ row_upper, x ≥ 0.
+
+    It is solved on one kept, warm-started HiGHS model, and may start without columns.
+
+    Parameters
+    ----------
+    row_lower, row_upper : arrays of shape (n_rows,)
+        Either may be left out, be one number for all rows, or hold infinities.
+    maximize : bool
+    columns : iterable of Column
+        Columns to start with.
+    blocks : int or sequence of Block
+        Convexity rows, one for each oracle. A number n stands for n times `Block()`.
+    variables : sequence of Variable
+        Ordinary variables. Their values come back in `result.variables`.
+    offset : float
+        A constant in the objective.
+    max_total_weight, min_column_cost : float or None
+        See `MasterProblem`.
+    """
+
+    piecewise_linear = True
+    accepts_proximal = True
+
+    def __init__(
+        self,
+        row_lower: ArrayLike | None = None,
+        row_upper: ArrayLike | None = None,
+        *,
+        maximize: bool = False,
+        columns: Iterable[Column] = (),
+        blocks: int | Sequence[Block] = (),
+        variables: Sequence[Variable] = (),
+        offset: float = 0.0,
+        max_total_weight: float | None = None,
+        min_column_cost: float | None = None,
+    ) -> None:
+        self.row_lower, self.row_upper = _row_ranges(row_lower, row_upper)
+        self.maximize = maximize
+        self.blocks = tuple(blocks) if isinstance(blocks, Iterable) else (Block(),) * blocks
+        self.variables = tuple(variables)
+        self.offset = float(offset)
+        self.max_total_weight = max_total_weight
+        self.min_column_cost = min_column_cost
+        self._sign = -1.0 if maximize else 1.0
+        self._check_promises()
+
+        self._program = LinearProgram(
+            np.r_[self.row_lower, [block.lower for block in self.blocks]],
+            np.r_[self.row_upper, [block.multiplicity for block in self.blocks]],
+        )
+        self._check_given(self.variables, "variable")
+        self._program.add_variables(
+            self._sign * np.array([variable.cost for variable in self.variables]),
+            np.array([variable.lower for variable in self.variables]),
+            np.array([variable.upper for variable in self.variables]),
+            [variable.entries() for variable in self.variables],
+        )
+        self._variable_matrix = self._program.matrix().T
+        starting = list(columns)
+        self._check_given(starting, "starting column")
+        self.add_columns(starting)
+
+    def add_columns(self, columns: Sequence[Column]) -> None:
+        costs = np.array([column.cost for column in columns])
+        if self.min_column_cost and costs.min(initial=np.inf) < self.min_column_cost * (1 - 1e-12):
+            raise ValueError(
+                f"a column costs {costs.min():g}, below min_column_cost={self.min_column_cost:g}"
+            )
+        entries = [self._entries(column) for column in columns]
+        lower, upper = np.zeros(len(costs)), np.full(len(costs), np.inf)
+        self._program.add_variables(self._sign * costs, lower, upper, entries)
+        super().add_columns(columns)
+
+    def remove_columns(self, positions: Sequence[int]) -> None:
+        self._program.remove_variables(np.array(positions, dtype=int) + len(self.variables))
+        super().remove_columns(positions)
+
+    def solve(self, request: SolveRequest) -> MasterSolution[Duals]:
+        status, values, row_duals = self._program.solve(request.deadline)
+        objective: float | None = self._sign * float(self._program.costs @ values) + self.offset
+        if status != "optimal":
+            objective = None if status == "infeasible" else -self._sign * math.inf
+        solution = MasterSolution(
+            objective,
+            np.maximum(values[len(self.variables) :], 0.0),
+            self._duals(row_duals, values, is_ray=status == "infeasible"),
+            values[: len(self.variables)],
+        )
+        if request.proximal is not None and status != "unbounded":
+            self._stabilize(solution, request.proximal)
+        return solution
+
+    def _stabilize(self, solution: MasterSolution[Duals], term: ProximalTerm) -> None:
+        """Replace the LP's duals by the proximal ones. The LP's weights stay, being feasible."""
+        from mgen.lp.proximal import solve_proximal
+
+        answer = solve_proximal(self._program, term)
+        if answer is None:
+            return
+        values, rows = answer
+        block_duals = np.full(len(self.blocks), np.inf)
+        for column in self.columns if self.blocks else ():
+            price = self._sign * column.cost - column.dot(rows)
+            block_duals[column.block] = min(block_duals[column.block], price)
+        optional = np.array([block.lower == 0 for block in self.blocks], dtype=bool)
+        block_duals[optional] = np.minimum(block_duals[optional], 0.0)
+        solution.duals = self._duals(np.r_[rows, block_duals], values, is_ray=False)
+        solution.proximal_weights = np.maximum(values[len(self.variables) :], 0.0)
+
+    def _duals(self, row_duals: Floats, values: Floats, is_ray: bool) -> Duals:
+        """Duals with exact signs, and their objective, computed from the duals alone."""
+        program, n_rows = self._program, len(self.row_lower)
+        sides = np.where(row_duals > 0, program.row_lower, program.row_upper)
+        open_side = np.isinf(sides)
+        row_duals[open_side] = sides[open_side] = 0.0
+        objective = float(row_duals @ sides) + (0.0 if is_ray else self._sign * self.offset)
+        if self.variables:
+            ours = slice(len(self.variables))
+            prices = (0.0 if is_ray else program.costs[ours]) - self._variable_matrix @ row_duals
+            ends = np.where(prices > 0, program.lower[ours], program.upper[ours])
+            # A price that points to a missing bound is zero but for the solver's tolerance.
+            objective += float(prices @ np.where(np.isinf(ends), values[ours], ends))
+        cost_weight = 0.0 if is_ray else self._sign
+        return Duals(row_duals[:n_rows], cost_weight, row_duals[n_rows:], objective)
+
+    def _entries(self, column: Column) -> Entries:
+        rows, values = column.entries()
+        if not self.blocks:
+            return rows, values
+        convexity_row = len(self.row_lower) + column.block
+        return np.concatenate([rows, [convexity_row]]), np.concatenate([values, [1.0]])
+
+    def _check_given(self, columns: Sequence[Column], what: str) -> None:
+        ones = np.ones(len(self.row_lower))
+        for position, column in enumerate(columns):
+            try:
+                if not math.isfinite(column.cost + column.dot(ones)):
+                    raise ValueError("it holds NaN or infinity")
+                if not 0 <= column.block < max(len(self.blocks), 1):
+                    raise ValueError(f"the master has no block {column.block}")
+            except ValueError as fault:
+                raise ValueError(f"{what} {position} is bad: {fault}") from None
+
+    def _check_promises(self) -> None:
+        for name in ("max_total_weight", "min_column_cost"):
+            value = getattr(self, name)
+            if value is not None and not 0 < value < math.inf:
+                raise ValueError(f"{name} must be a positive number, not {value!r}")
+        if self.min_column_cost is None:
+            return
+        can_pay = any(v.cost * end < 0 for v in self.variables for end in (v.lower, v.upper))
+        if self.maximize or self.blocks or self.offset < 0 or can_pay:
+            raise ValueError(
+                "min_column_cost gives a bound only when the master minimises, has no blocks, and "
+                "has no negative terms in its objective. Use max_total_weight instead"
+            )
+
+
+def _row_ranges(lower: ArrayLike | None, upper: ArrayLike | None) -> tuple[Floats, Floats]:
+    if lower is None and upper is None:
+        raise ValueError("a LinearMaster needs row_lower, row_upper or both")
+    sides = [
+        np.atleast_1d(np.array(default if side is None else side, dtype=float))
+        for side, default in ((lower, -np.inf), (upper, np.inf))
+    ]
+    both_given = np.ndim(lower) and np.ndim(upper)  # type: ignore[arg-type]
+    if max(side.ndim for side in sides) > 1 or (both_given and sides[0].shape != sides[1].shape):
+        raise ValueError(
+            "row_lower and row_upper must be vectors of one length, not of shapes "
+            f"{sides[0].shape} and {sides[1].shape}"
+        )
+    row_lower, row_upper = (side.copy() for side in np.broadcast_arrays(*sides))
+    _check_ranges(row_lower, row_upper, "row {}")
+    return row_lower, row_upper
+
+
+def _check_ranges(lower: Floats, upper: Floats, what: str) -> None:
+    empty = np.flatnonzero(~(lower <= upper) | (lower == np.inf) | (upper == -np.inf))
+    if len(empty):
+        first = empty[0]
+        raise ValueError(
+            f"{what.format(first)} has the bounds [{lower[first]}, {upper[first]}], "
+            "between which no number lies"
+        )

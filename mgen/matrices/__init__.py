@@ -1,0 +1,1 @@
+"""Columns that are positive semidefinite matrices, and the rows that measure them."""

@@ -1,0 +1,93 @@
+"""The oracle of matrix generation."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from mgen.contracts.arrays import Floats
+from mgen.contracts.duals import Duals
+from mgen.contracts.oracle import Priced, PricingOracle
+from mgen.matrices.rank_one import RankOne
+from mgen.matrices.rows import MatrixRows
+from mgen.numerics.eigen import is_above_spectrum, top_eigenpairs
+
+_CALLS_BETWEEN_PROOFS = 5
+
+
+class EigenvectorOracle(PricingOracle[RankOne, Duals]):
+    """Prices the matrices z zᵀ with ‖z‖ = 1: the best z is the top eigenvector of H = Σ w_r A_r.
+
+    Parameters
+    ----------
+    rows : MatrixRows
+        The matrices A_r.
+    n_columns : int
+        How many of the top eigenvectors to return.
+    method : "auto", "dense" or "lanczos"
+        "dense" solves the whole eigenproblem, which is exact. "lanczos" only multiplies by H. It
+        can settle on a lower eigenvalue, so it claims a bound λ only after factorising λI − H,
+        which it does as the reduced cost shrinks. "auto" is dense up to 1,024 dimensions.
+    """
+
+    def __init__(
+        self,
+        rows: MatrixRows,
+        n_columns: int = 1,
+        method: Literal["auto", "dense", "lanczos"] = "auto",
+    ) -> None:
+        if method not in ("auto", "dense", "lanczos"):
+            raise ValueError(f"method must be 'auto', 'dense' or 'lanczos', not {method!r}")
+        if n_columns < 1:
+            raise ValueError(f"n_columns must be at least 1, not {n_columns!r}")
+        self.rows = rows
+        self.n_columns = min(n_columns, rows.dimension)
+        dense = rows.is_dense if method == "auto" else method == "dense"
+        self.is_dense = dense or self.n_columns >= rows.dimension - 1
+        self._random = np.random.default_rng(0)
+        self._last_top = np.zeros(rows.dimension)
+        self._gain_when_proven = math.inf
+        self._calls_since_proof = 0
+
+    def price(self, duals: Duals) -> Priced[RankOne]:
+        if not self.is_dense and (priced := self._price_by_lanczos(duals)) is not None:
+            return priced
+        _, vectors = top_eigenpairs(self.rows.weighted_sum(duals.rows), self.n_columns)
+        return Priced(self._columns(vectors), exact=True)
+
+    def _columns(self, vectors: Floats) -> list[RankOne]:
+        return [RankOne(vector, self.rows) for vector in vectors.T.copy()]
+
+    def _price_by_lanczos(self, duals: Duals) -> Priced[RankOne] | None:
+        """None when Lanczos fails, or the factorisation shows that it missed the top."""
+        from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+        size = self.rows.dimension
+        in_use = duals.rows.nonzero()[0]
+        rows, weights = self.rows.subset(in_use), duals.rows[in_use]
+        matrix = LinearOperator(
+            (size, size), lambda z: rows.at(z.reshape(size, 1)).multiply(weights), dtype=float
+        )
+        start = self._last_top + self._random.normal(size=size) / math.sqrt(size)
+        try:
+            values, vectors = eigsh(
+                matrix, self.n_columns, which="LA", v0=start, tol=1e-6, maxiter=100,
+                ncv=min(3 * self.n_columns + 30, size),
+            )  # fmt: skip
+        except ArpackError:
+            return None
+        top, self._last_top = float(values[-1]), vectors[:, -1]
+        columns = self._columns(vectors[:, ::-1])
+
+        gain = top + duals.block_dual
+        self._calls_since_proof += 1
+        is_due = self._calls_since_proof >= _CALLS_BETWEEN_PROOFS
+        if not is_due and gain > max(0.5 * self._gain_when_proven, 1e-6 * abs(top)):
+            return Priced(columns)
+        self._gain_when_proven, self._calls_since_proof = gain, 0
+        slack = max(0.01 * gain, 1e-10 * abs(top))
+        if not is_above_spectrum(top + slack, self.rows.weighted_sum(duals.rows)):
+            return None
+        return Priced(columns, reduced_cost_bound=-gain - slack)

@@ -1,0 +1,5 @@
+"""Problems solved with mgen. Each uses only the framework's public names."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from .psdboost.estimator import PSDBoost as PSDBoost

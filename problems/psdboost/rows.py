@@ -1,0 +1,130 @@
+"""The triplets as rows of a matrix problem, without a matrix or a difference vector for each."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numba
+import numpy as np
+
+from mgen import Floats, Indices, MatrixRows, RowValues
+
+
+class TripletRows(MatrixRows):
+    """A_r = u uᵀ − v vᵀ, with u = x_i − x_k and v = x_i − x_j for the triplet r = (i, j, k).
+
+    Triplets share points, so every operation projects the n points once and then reads rows.
+
+    Parameters
+    ----------
+    points : array of shape (n, D)
+    triplets : integer array of shape (m, 3)
+    """
+
+    def __init__(self, points: Floats, triplets: Indices) -> None:
+        self.points = np.ascontiguousarray(points, dtype=float)
+        # Unsigned, so that the compiled loops need not allow for negative indices.
+        self.triplets = np.ascontiguousarray(triplets, dtype=np.uint32)
+        self.n_rows, self.dimension = len(triplets), points.shape[1]
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """‖u‖² + ‖v‖², of shape (m,)."""
+        return _squared_distances(self.points, self.triplets)[1]
+
+    def at(self, factor: Floats) -> TripletValues:
+        return TripletValues(self, self.points @ factor)
+
+    def build_sum(self, weights: Floats) -> Floats:
+        return _outer_sum(self.points, self.triplets, weights, -1.0)
+
+    def spread(self, weights: Floats) -> Floats:
+        """Σ w_r (u uᵀ + v vᵀ), of shape (D, D)."""
+        return _outer_sum(self.points, self.triplets, weights, 1.0)
+
+    def spread_diagonal(self, weights: Floats) -> Floats:
+        """The diagonal of `spread`, of shape (D,)."""
+        return np.einsum("ij,ij->j", self.points, _scatter(self.points, self.triplets, weights, 1.0))
+
+    def subset(self, rows: Indices) -> TripletRows:
+        used, triplets = _renumber(self.triplets.take(rows, axis=0), len(self.points))
+        return TripletRows(self.points.take(used, axis=0), triplets)
+
+
+class TripletValues(RowValues):
+    """The triplets under the metric L Lᵀ, from the projected points X L of shape (n, rank)."""
+
+    def __init__(self, rows: TripletRows, projected: Floats) -> None:
+        self._rows, self._projected = rows, projected
+        self.values, self._sizes = _squared_distances(projected, rows.triplets)
+
+    def multiply(self, weights: Floats) -> Floats:
+        return self._rows.points.T @ _scatter(self._projected, self._rows.triplets, weights, -1.0)
+
+    def sensitivities(self) -> Floats:
+        return self._sizes * self._rows.sizes
+
+    def curvature(self, weights: Floats, diagonal: bool) -> tuple[Floats, Floats]:
+        rows = self._rows
+        left = (rows.spread_diagonal if diagonal else rows.spread)(weights * self._sizes)
+        right = _outer_sum(self._projected, rows.triplets, weights * rows.sizes, 1.0)
+        return left, right / (right.trace() or 1.0)
+
+
+def _outer_sum(points: Floats, triplets: Indices, weights: Floats, sign: float) -> Floats:
+    """Σ w_r (u uᵀ + sign · v vᵀ)."""
+    product = points.T @ _scatter(points, triplets, weights, sign)
+    return 0.5 * (product + product.T)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _squared_distances(points: Floats, triplets: Indices) -> tuple[Floats, Floats]:
+    """‖u‖² − ‖v‖² and ‖u‖² + ‖v‖², each of shape (m,)."""
+    differences, sums = np.empty(len(triplets)), np.empty(len(triplets))
+    for row in range(len(triplets)):
+        anchor, near, far = triplets[row, 0], triplets[row, 1], triplets[row, 2]
+        to_near = to_far = 0.0
+        for axis in range(points.shape[1]):
+            to_near += (points[anchor, axis] - points[near, axis]) ** 2
+            to_far += (points[anchor, axis] - points[far, axis]) ** 2
+        differences[row], sums[row] = to_far - to_near, to_far + to_near
+    return differences, sums
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _scatter(points: Floats, triplets: Indices, weights: Floats, sign: float) -> Floats:
+    """G of shape (n, k), such that Xᵀ G = Σ w_r (u pᵀ + sign · v qᵀ) for any X of n rows.
+
+    Here u and v are the triplet's differences in X, and p and q those in `points` (n, k).
+    """
+    sums = np.zeros(points.shape)
+    for row in range(len(triplets)):
+        if weights[row] != 0.0:
+            anchor = triplets[row, 0]
+            for other, weight in (
+                (triplets[row, 1], sign * weights[row]),
+                (triplets[row, 2], weights[row]),
+            ):
+                for axis in range(points.shape[1]):
+                    pull = weight * (points[anchor, axis] - points[other, axis])
+                    sums[anchor, axis] += pull
+                    sums[other, axis] -= pull
+    return sums
+
+
+@numba.njit(cache=True, nogil=True)
+def _renumber(triplets: Indices, n_points: int) -> tuple[Indices, Indices]:
+    """The points that the triplets use, and the triplets as positions in that list."""
+    positions = np.zeros(n_points, dtype=np.uint32)  # one more than the position; 0 for unseen
+    used = np.empty(min(triplets.size, n_points), dtype=np.int64)
+    renumbered = np.empty(triplets.shape, dtype=np.uint32)
+    count = 0
+    for row in range(len(triplets)):
+        for role in range(3):
+            point = triplets[row, role]
+            if positions[point] == 0:
+                used[count] = point
+                count += 1
+                positions[point] = count
+            renumbered[row, role] = positions[point] - 1
+    return used[:count], renumbered
