@@ -24,7 +24,7 @@ def demo() -> None:
         return 1 - neighbours.score(transform(test), test_digits)
 
     print(f"Learning a metric on {len(train)} images of digits. A first run compiles.", flush=True)
-    model = PSDBoost(progress=True, random_state=0).fit(train, train_digits)
+    model = PSDBoost(nu=0.1, progress=True).fit(train, train_digits)
     result = model.result_
     print(f"status: {result.status}, with rank {len(model.components_)} of {train.shape[1]}")
     print(f"certified gap: {result.gap:.1e}")

@@ -1,7 +1,9 @@
 """Names for the array types in signatures."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Indices = NDArray[np.integer]
+Indices = NDArray[Any]  # integers of any width

@@ -6,9 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from mgen.contracts.column import Column
-from mgen.contracts.duals import Duals
 from mgen.contracts.master import MasterSolution
+from mgen.loop.pricing import CLAIM_SLACK
 from mgen.stabilization.base import PricingRound
 
 
@@ -34,9 +36,10 @@ class Best:
         self.solution: MasterSolution[Any] | None = None
         self.columns: Sequence[Column] = ()
         self.lower = -math.inf
-        self.proof: Duals | None = None
+        self.proof: Any = None
         self.estimate = -math.inf
         self.noise = 0.0
+        self._largest_noise = 0.0
 
     @property
     def objective(self) -> float | None:
@@ -53,6 +56,16 @@ class Best:
         """The absolute gap as estimated, which needs no proof."""
         return self.upper - max(self.lower, self.estimate)
 
+    def is_bound_beaten(self) -> bool:
+        """Whether the solution is better than the bound by more than rounding can explain."""
+        excess = self.lower - self.upper
+        if not excess > 0 or self.solution is None:
+            return False
+        # An objective near zero may be a sum of far larger terms.
+        terms = np.abs([column.cost for column in self.columns]) @ self.solution.weights
+        slack = CLAIM_SLACK * (abs(self.upper) + 1e-3 * terms)
+        return bool(excess > slack + 1e3 * self.noise + 1e-3 * self._largest_noise)
+
     def offer_solution(self, solution: MasterSolution[Any], columns: Sequence[Column]) -> None:
         """Keep this solution unless it is infeasible or worse."""
         if solution.objective is not None and self.sign * solution.objective <= self.upper:
@@ -64,5 +77,6 @@ class Best:
     def offer_round(self, priced: PricingRound) -> None:
         """Keep this round's bound if it is the best."""
         self.estimate = max(self.estimate, priced.estimate)
+        self._largest_noise = max(self._largest_noise, priced.noise)
         if priced.bound > self.lower:
             self.lower, self.proof, self.noise = priced.bound, priced.proof, priced.noise

@@ -223,7 +223,7 @@ class Run(Generic[ColumnT, DualsT]):
                 return priced
         if self._best.solution is not None:
             return priced  # only aggregation can have lost the feasible solution
-        if priced.bound > priced.noise:
+        if priced.bound > CLAIM_SLACK * scaled.objective:
             self._end(Status.INFEASIBLE, "exact pricing confirms the master's Farkas ray")
         else:
             self._end(
@@ -236,18 +236,11 @@ class Run(Generic[ColumnT, DualsT]):
     def _is_proven(self) -> bool:
         """Whether the bound meets the objective. If it does, the run ends."""
         best = self._best
-        excess = best.lower - best.upper
-        if excess > 0 and excess > CLAIM_SLACK * abs(best.upper) + 1e3 * best.noise + self._dust():
+        if best.is_bound_beaten():
             self._reject_bound()
         if self._is_within_gap(best.lower, best.noise):
             self._end(Status.OPTIMAL, "the bound meets the objective")
         return self._ending is not None
-
-    def _dust(self) -> float:
-        """The rounding error in an objective that is a sum of far larger terms."""
-        assert self._best.solution is not None
-        costs = np.abs([column.cost for column in self._best.columns])
-        return self.options.tolerance * float(costs @ self._best.solution.weights)
 
     def _reject_bound(self) -> None:
         best = self._best

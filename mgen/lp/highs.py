@@ -23,7 +23,7 @@ _DECIDED = (
 def new_model(**options: Any) -> highspy.Highs:
     """A silent, empty model with tight tolerances, and without presolve so that it starts warm."""
     model = highspy.Highs()
-    defaults = {
+    defaults: dict[str, Any] = {
         "output_flag": False,
         "presolve": "off",
         "primal_feasibility_tolerance": FEASIBILITY_TOLERANCE,
@@ -65,7 +65,7 @@ def run(model: highspy.Highs, seconds: float) -> highspy.HighsModelStatus:
 
 def _run_cold(model: highspy.Highs) -> highspy.HighsModelStatus:
     """Run from no basis, with HiGHS's own method and tolerances, which are its most robust."""
-    robust = {
+    robust: dict[str, Any] = {
         "simplex_strategy": DUAL_SIMPLEX,
         "primal_feasibility_tolerance": 1e-7,
         "dual_feasibility_tolerance": 1e-7,

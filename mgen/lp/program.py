@@ -143,9 +143,8 @@ class LinearProgram:
         model, units = self._model, self.units.rows
         model.clearModel()
         model.setOptionValue("simplex_strategy", highs.DUAL_SIMPLEX)
-        nothing = np.zeros(0)
         lower, upper = self.row_lower / units, self.row_upper / units
-        highs.check(model.addRows(len(units), lower, upper, 0, nothing, nothing, nothing), "a row")
+        highs.check(model.addRows(len(units), lower, upper, 0, [], [], []), "a row")
         # HiGHS does not solve a model without variables, so one fixed at zero is always there.
         model.addVar(0.0, 0.0)
         if phase_one:

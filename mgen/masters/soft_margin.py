@@ -58,7 +58,7 @@ class SoftMarginMaster(MasterProblem[Column, Duals]):
         # Its variables are w / C, which lie in [0, 1], and π / (C · unit).
         self._model = model = highs.new_model()
         model.addVars(n_rows, np.zeros(n_rows), np.ones(n_rows))
-        model.addCol(1.0, -np.inf, np.inf, 0, np.zeros(0), np.zeros(0))
+        model.addCol(1.0, -np.inf, np.inf, 0, [], [])
         total = min(1 / self.loss.cap, n_rows)
         model.addRow(total, total, n_rows, np.arange(n_rows), np.ones(n_rows))
 
@@ -120,9 +120,7 @@ class SoftMarginMaster(MasterProblem[Column, Duals]):
         def row_weights(weights: Floats) -> Floats:
             nonlocal threshold
             margins = weights @ self._margins
-            rows, threshold, _, _ = proximal_weights(
-                margins, term.center, steps, cap, 1.0, threshold
-            )
+            rows, threshold, _ = proximal_weights(margins, term.center, steps, cap, 1.0, threshold)
             return rows
 
         def hessian(weights: Floats) -> Floats:

@@ -12,44 +12,55 @@ from mgen.contracts.arrays import Floats
 _MEMORY = 12
 
 
-def minimize(
-    function: Callable[[Floats], tuple[float, Floats]],
-    point: Floats,
-    is_done: Callable[[int, float], bool],
-    max_steps: int,
-) -> tuple[Floats, bool]:
-    """Minimise a well-scaled `function`, which maps a point (n,) to its value and gradient (n,).
+class LimitedMemoryBFGS:
+    """Minimises well-scaled functions of `size` variables.
 
-    `is_done(steps, decrement)` is asked before each step, right after `function` was called at the
-    current point. The decrement, gradient · inverse Hessian · gradient, estimates twice the
-    decrease that is left. Returns the last point, and whether `is_done` accepted it.
+    The memory lasts from one call to the next, which pays when the functions have like Hessians.
     """
-    moves, changes = np.empty((2, _MEMORY, len(point)))
-    curvatures = np.empty(_MEMORY)
-    n_pairs = 0
-    value, gradient = function(point)
-    for steps in range(max_steps):
-        direction, decrement = _two_loops(gradient, moves, changes, curvatures, n_pairs)
-        if is_done(steps, decrement):
-            return point, True
-        length = 1.0
-        for _ in range(25):
-            trial = point - direction if length == 1 else point - length * direction
-            trial_value, trial_gradient = function(trial)
-            excess = trial_value - value + length * decrement
-            # The slope test serves once the fall is below the rounding of the values.
-            if excess <= 0.9999 * length * decrement or (
-                trial_value - value <= 1e-14 * abs(value) and trial_gradient @ direction >= 0
-            ):
+
+    def __init__(self, size: int) -> None:
+        self.steps = 0  # taken over all calls
+        self._moves, self._changes = np.empty((2, _MEMORY, size))
+        self._curvatures = np.empty(_MEMORY)
+        self._n_pairs = 0
+
+    def minimize(
+        self,
+        function: Callable[[Floats], tuple[float, Floats]],
+        point: Floats,
+        is_done: Callable[[int, float], bool],
+        max_steps: int,
+    ) -> tuple[Floats, bool]:
+        """Descend from `point` (n,), where `function` gives the value and the gradient (n,).
+
+        `is_done(steps, decrement)` is asked before each step, right after `function` was called at
+        the current point. The decrement, gradient · inverse Hessian · gradient, estimates twice
+        the decrease that is left. Returns the last point, and whether `is_done` accepted it.
+        """
+        memory = self._moves, self._changes, self._curvatures
+        value, gradient = function(point)
+        for steps in range(max_steps):
+            direction, decrement = _two_loops(gradient, *memory, self._n_pairs)
+            if is_done(steps, decrement):
+                return point, True
+            length = 1.0
+            for _ in range(25):
+                trial = point - direction if length == 1 else point - length * direction
+                trial_value, trial_gradient = function(trial)
+                excess = trial_value - value + length * decrement
+                # The slope test serves once the fall is below the rounding of the values.
+                if excess <= 0.9999 * length * decrement or (
+                    trial_value - value <= 1e-14 * abs(value) and trial_gradient @ direction >= 0
+                ):
+                    break
+                length *= min(max(0.5 * length * decrement / excess, 0.1), 0.5)
+            else:
                 break
-            length *= min(max(0.5 * length * decrement / excess, 0.1), 0.5)
-        else:
-            break
-        n_pairs += _remember(
-            point, trial, gradient, trial_gradient, moves, changes, curvatures, n_pairs % _MEMORY
-        )
-        point, value, gradient = trial, trial_value, trial_gradient
-    return point, False
+            slot = self._n_pairs % _MEMORY
+            self._n_pairs += _remember(point, trial, gradient, trial_gradient, *memory, slot)
+            point, value, gradient = trial, trial_value, trial_gradient
+            self.steps += 1
+        return point, False
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from numbers import Real
-
 import numba
 import numpy as np
 
@@ -18,7 +16,7 @@ class SoftMargin:
     """
 
     def __init__(self, n_rows: int, nu: float) -> None:
-        if not (isinstance(nu, Real) and 0 < nu <= 1):
+        if not (isinstance(nu, int | float | np.floating) and 0 < nu <= 1):
             raise ValueError(f"nu must be a number in (0, 1], not {nu!r}")
         if n_rows < 1:
             raise ValueError("a soft margin needs at least one row")
@@ -45,13 +43,13 @@ class SoftMargin:
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz", "arcp"})
 def proximal_weights(
     margins: Floats, center: Floats, steps: Floats, cap: float, total: float, threshold: float
-) -> tuple[Floats, float, float, float]:
+) -> tuple[Floats, float, float]:
     """Minimise w · margins + Σ (w − center)² / (2 · steps) over Σ w = total, 0 ≤ w ≤ cap.
 
     The solution is w = clip(center + steps · (ρ − margins), 0, cap), with ρ found by a
     safeguarded Newton method from the guess `threshold`. All arrays have shape (m,).
 
-    Returns w, ρ, and the two terms of the minimum.
+    Returns w, ρ, and the proximal term Σ (w − center)² / (2 · steps).
     """
     weights = np.empty(len(margins))
     low, high = -np.inf, np.inf
@@ -85,12 +83,11 @@ def proximal_weights(
 
     # With long steps, one rounding unit of ρ moves the sum by more than a bound can ignore.
     shift = (total - mass) / slope if slope > 0.0 else 0.0
-    mean = distance = 0.0
+    distance = 0.0
     for row in range(len(margins)):
         weight = weights[row]
         moved = min(max(weight + shift * steps[row], 0.0), cap)
         weight = moved if (weight > 0.0) & (weight < cap) else weight
         weights[row] = weight
-        mean += weight * margins[row]
         distance += (weight - center[row]) ** 2 / steps[row]
-    return weights, threshold, mean, 0.5 * distance
+    return weights, threshold, 0.5 * distance

@@ -13,7 +13,9 @@ from mgen.stabilization.smoothing import Smoothing
 __all__ = ["PricingRound", "Proximal", "Smoothing", "Stabilizer", "choose_stabilizer"]
 
 
-def choose_stabilizer(master: MasterProblem[Any, Any], choice: Stabilizer | str | None) -> Stabilizer:
+def choose_stabilizer(
+    master: MasterProblem[Any, Any], choice: Stabilizer | str | None
+) -> Stabilizer:
     """A fresh stabiliser for the `stabilization` option."""
     if not isinstance(choice, Stabilizer):
         return Smoothing() if choice == "auto" and master.piecewise_linear else Stabilizer()

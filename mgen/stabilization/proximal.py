@@ -55,11 +55,10 @@ class Proximal(Stabilizer):
         elif self.tunes_itself and not rested:
             gap = upper - self.center.estimate
             if earned >= 0.5 * predicted or not priced.columns:
-                self.step *= UP
-            elif predicted < LOW * gap < math.inf:
+                self.step *= 2
+            elif predicted < 0.3 * gap < math.inf:
                 self.step *= 1.1
-            elif earned < 0 and predicted > HIGH * gap:
-                self.step *= DOWN
+            elif earned < 0 and predicted > 0.6 * gap:
+                self.step *= 0.9
         if earned >= 0.1 * predicted or not priced.columns:
             self.center = priced
-UP,LOW,HIGH,DOWN=2,.05,.2,.9

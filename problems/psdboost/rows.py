@@ -33,7 +33,7 @@ class TripletRows(MatrixRows):
         return _squared_distances(self.points, self.triplets)[1]
 
     def at(self, factor: Floats) -> TripletValues:
-        return TripletValues(self, self.points @ factor)
+        return TripletValues(self, self.points.dot(factor))
 
     def build_sum(self, weights: Floats) -> Floats:
         return _outer_sum(self.points, self.triplets, weights, -1.0)
@@ -44,7 +44,9 @@ class TripletRows(MatrixRows):
 
     def spread_diagonal(self, weights: Floats) -> Floats:
         """The diagonal of `spread`, of shape (D,)."""
-        return np.einsum("ij,ij->j", self.points, _scatter(self.points, self.triplets, weights, 1.0))
+        return np.einsum(
+            "ij,ij->j", self.points, _scatter(self.points, self.triplets, weights, 1.0)
+        )
 
     def subset(self, rows: Indices) -> TripletRows:
         used, triplets = _renumber(self.triplets.take(rows, axis=0), len(self.points))
@@ -59,7 +61,8 @@ class TripletValues(RowValues):
         self.values, self._sizes = _squared_distances(projected, rows.triplets)
 
     def multiply(self, weights: Floats) -> Floats:
-        return self._rows.points.T @ _scatter(self._projected, self._rows.triplets, weights, -1.0)
+        rows = self._rows
+        return rows.points.T.dot(_scatter(self._projected, rows.triplets, weights, -1.0))
 
     def sensitivities(self) -> Floats:
         return self._sizes * self._rows.sizes
@@ -100,15 +103,14 @@ def _scatter(points: Floats, triplets: Indices, weights: Floats, sign: float) ->
     sums = np.zeros(points.shape)
     for row in range(len(triplets)):
         if weights[row] != 0.0:
-            anchor = triplets[row, 0]
-            for other, weight in (
-                (triplets[row, 1], sign * weights[row]),
-                (triplets[row, 2], weights[row]),
-            ):
-                for axis in range(points.shape[1]):
-                    pull = weight * (points[anchor, axis] - points[other, axis])
-                    sums[anchor, axis] += pull
-                    sums[other, axis] -= pull
+            anchor, near, far = triplets[row, 0], triplets[row, 1], triplets[row, 2]
+            near_weight, far_weight = sign * weights[row], weights[row]
+            for axis in range(points.shape[1]):
+                near_pull = near_weight * (points[anchor, axis] - points[near, axis])
+                far_pull = far_weight * (points[anchor, axis] - points[far, axis])
+                sums[anchor, axis] += near_pull + far_pull
+                sums[near, axis] -= near_pull
+                sums[far, axis] -= far_pull
     return sums
 
 

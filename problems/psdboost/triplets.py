@@ -38,7 +38,9 @@ def check_triplets(triplets: ArrayLike, n_points: int) -> Indices:
     given = np.asarray(triplets)
     if given.ndim != 2 or given.shape[1] != 3 or not len(given):
         raise ValueError(f"triplets must have shape (m, 3) with m >= 1, not {given.shape}")
-    if given.dtype.kind not in "iuf" or (given.dtype.kind == "f" and (given != given.round()).any()):
+    if given.dtype.kind not in "iuf" or (
+        given.dtype.kind == "f" and (given != given.round()).any()
+    ):
         raise ValueError("triplets must hold whole row numbers of X")
     if given.min() < 0 or given.max() >= n_points:
         row = np.flatnonzero(((given < 0) | (given >= n_points)).any(axis=1))[0]

@@ -17,14 +17,14 @@ from mgen.matrices.rank_one import RankOne, factor_of, spectral_form
 from mgen.matrices.rows import MatrixRows
 from mgen.numerics.margin_loss import SoftMargin, proximal_weights
 
-MAX_SCREENING_PASSES = 4
-UP, MID, DOWN, EXTRA, BASE, POWER, S0, MISS = 3, 1.3, 2, 1.0, 100, 0.6, 1.0, 0.02
+_MAX_SCREENING_PASSES = 4
+_LOOSEST_ERROR = 0.05
 
 
 class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
     """The problem of `SoftMarginMaster` for `RankOne` columns, which it moves as well as weighs.
 
-    It keeps M = L Lᵀ with trace one. Each solve is one step of the proximal method of multipliers:
+    It keeps M = L Lᵀ with trace one. Each solve takes steps of the proximal method of multipliers:
     a proximal term around the last row weights makes the soft margin smooth in L, L-BFGS improves
     L, and the new row weights become the duals and the next centre. The solve is inexact, but M is
     always feasible and its objective exact. The oracle supplies the directions that L lacks.
@@ -50,7 +50,9 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
         # The rest describes the last solve.
         self._margins = self._row_scales = np.zeros(0)
         self._threshold = self._edge = self._objective = 0.0
-        self._was_solved = True
+        self._was_solved, self._is_struggling = True, False
+        self._last_gap = math.inf
+        self._relative_error = _LOOSEST_ERROR
 
     def remove_columns(self, positions: Sequence[int]) -> None:
         self._weights = np.delete(self._weights, [p for p in positions if p < len(self._weights)])
@@ -66,12 +68,12 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
             gap = min(edges.max() - self._objective, 10 * request.accuracy)
             gap = max(gap, 1e-12 * abs(self._edge)) or self.loss.cap / self._step
             self._tune_step(float(edges.max()))
-            factor = self._renewed_factor(vectors, edges, gap)
+            factor = self._renewed_factor(vectors, edges)
         else:
             factor = vectors / math.sqrt(vectors.shape[1])
             gap = self._start(factor, float(edges.max()))
 
-        factor = self._take_proximal_step(factor, gap, request.deadline)
+        factor = self._take_proximal_steps(factor, gap, request.deadline)
         vectors, self._weights = spectral_form(factor)
         self.columns = [RankOne(vector, self.rows) for vector in vectors.T]
         self._edge = float(self._center @ self._margins)
@@ -88,12 +90,12 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
         return np.einsum("ij,ij->j", vectors, product)
 
     def _start(self, factor: Floats, best_edge: float) -> float:
-        """Choose a step at which about half of the rows have free weights. Returns the gap."""
+        """Choose a step at which a fair share of the rows have free weights. Returns the gap."""
         self._measure(factor)
         sample = np.sort(self._margins[:: 1 + len(self._margins) // 1000])
         spread = sample[3 * len(sample) // 4] - sample[len(sample) // 4]
         spread = max(spread, 1e-6 * np.abs(self._margins).max()) or 1.0
-        self._step = S0 * self.loss.cap / spread
+        self._step = 4 * self.loss.cap / spread
         self._threshold = float(sample[int(self.loss.nu * (len(sample) - 1))])
         return max(best_edge - self.loss.value(self._margins), 1e-3 * spread)
 
@@ -104,73 +106,87 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
         sample = sensitivities[:: 1 + len(sensitivities) // 500]
         sample = np.sort(sample[sample > 0])
         typical = sample[len(sample) // 2] if len(sample) else sensitivities.max() or 1.0
-        self._row_scales = np.sqrt(np.maximum(sensitivities / typical, 1e-2))
+        self._row_scales = np.sqrt(np.maximum(sensitivities / typical, 0.1))
 
     def _tune_step(self, best_edge: float) -> None:
         """Balance the gap's two parts: a longer step closes the first, but hardens the second."""
         slackness, inexactness = self._edge - self._objective, best_edge - self._edge
-        if slackness > inexactness:
-            change = UP
-        else:
-            change = MID if self._was_solved else 1 / DOWN
+        # A factor that lacks a direction leads the centre astray, so let the oracle keep up.
+        self._is_struggling = (
+            slackness + inexactness > self._last_gap and inexactness > 3 * slackness
+        )
+        self._last_gap = min(2 * self._last_gap, slackness + inexactness)
+        error = self._relative_error * (0.2 if inexactness > 10 * slackness else 3.0)
+        self._relative_error = min(max(error, 1e-6), _LOOSEST_ERROR)
+        change = 5.0 if slackness > inexactness else 1.0 if self._was_solved else 0.5
         longest = 1e10 * self.loss.cap / (abs(self._threshold) or np.abs(self._margins).max() or 1)
         self._step = min(self._step * change, longest)
 
-    def _renewed_factor(self, vectors: Floats, edges: Floats, gap: float) -> Floats:
+    def _renewed_factor(self, vectors: Floats, edges: Floats) -> Floats:
         """The last factor, without its dying columns and with the oracle's new directions."""
         n_old = len(self._weights)
-        old, new = vectors[:, :n_old], vectors[:, n_old:]
-        shortfalls = self._edge - edges[:n_old]
-        is_dying = (shortfalls > gap) & (self._weights * shortfalls < 1e-3 * gap)
-        is_dying &= self._weights < 1e-3
-        old, weights = old[:, ~is_dying], self._weights[~is_dying]
+        gains = edges - self._edge
+        weights = np.concatenate([self._weights, np.zeros(len(gains) - n_old)])
+        # L-BFGS reaches a direction within the factor's span, unless its weight there is lost.
+        overlaps = np.square(vectors[:, :n_old].T @ vectors)
+        is_novel = (overlaps.sum(axis=0) < 0.7) | (self._weights @ overlaps < 1e-6)
+        is_entering = (weights == 0) & (gains > 0) & is_novel
+        is_fading = (weights > 0) & (weights < 1e-3) & (gains < 0)
 
-        # L-BFGS reaches any direction within the span of the factor by itself.
-        gains = edges[n_old:] - self._edge
-        is_novel = (np.square(old.T @ new).sum(axis=0) < 0.9) & (gains > 0)
-        factor = old * np.sqrt(weights)
-        if is_novel.any():
-            free = np.flatnonzero((self._center > 0) & (self._center < self.loss.cap))
-            free, thinning = free[:: 1 + len(free) // 1000], 1 + len(free) // 1000
-            rows, steps = self.rows.subset(free), thinning * self._step / self._row_scales[free]
-            new, gains = new[:, is_novel], gains[is_novel]
-            changes = [rows.at(z[:, None]).values - self._margins[free] for z in new.T]
-            # Newton's step from weight zero toward each new column.
-            shares = gains / np.maximum(np.square(changes) @ steps, 10 * gains)
-            factor = np.hstack([factor, new * np.sqrt(shares)])
-        return factor / np.linalg.norm(factor)
+        in_doubt = np.flatnonzero(is_entering | is_fading)
+        if len(in_doubt):
+            moves = self._newton_moves(vectors[:, in_doubt], gains[in_doubt])
+            is_dying = 30 * weights[in_doubt] < -moves
+            weights[in_doubt] += np.where(is_dying, -weights[in_doubt], np.maximum(moves, 0.0))
+        return vectors[:, weights > 0] * np.sqrt(weights[weights > 0] / weights.sum())
 
-    def _take_proximal_step(self, factor: Floats, gap: float, deadline: float) -> Floats:
+    def _newton_moves(self, vectors: Floats, gains: Floats) -> Floats:
+        """Newton's change of each column's weight, taken alone, and at most a tenth."""
+        free = np.flatnonzero((self._center > 0) & (self._center < self.loss.cap))
+        thinning = 1 + len(free) // 500
+        free = free[::thinning]
+        rows, steps = self.rows.subset(free), thinning * self._step / self._row_scales[free]
+        margins = self._margins[free]
+        changes = [rows.at(vector[:, None]).values - margins for vector in vectors.T]
+        return gains / np.maximum(np.square(changes) @ steps, 10 * np.abs(gains))
+
+    def _take_proximal_steps(self, factor: Floats, gap: float, deadline: float) -> Floats:
         """Improve the factor, and move the centre to the row weights that it gives."""
         center, cap, steps = self._center, self.loss.cap, self._step / self._row_scales
         is_working = np.zeros(len(center), dtype=bool)
-        weights, threshold, _, _ = proximal_weights(
+        weights, threshold, _ = proximal_weights(
             self._margins, center, steps, cap, 1.0, self._threshold
         )
-        for _ in range(MAX_SCREENING_PASSES):
+        for _ in range(_MAX_SCREENING_PASSES):
             is_working[self._rows_near_threshold(weights, threshold)] = True
             if 2 * np.count_nonzero(is_working) > len(center):
                 is_working[:] = True
             working = np.flatnonzero(is_working)
-            subproblem = Subproblem(self.rows, working, center, steps, cap, threshold)
-            factor, self._was_solved = subproblem.solve(factor, gap, deadline)
+            subproblem = Subproblem(self.rows, working, self._center, steps, cap, threshold)
+            # While many rows are working, it pays more to screen again than to go on.
+            is_few = len(working) < 0.1 * len(center) + 200
+            n_centers = 8 if is_few and not self._is_struggling else 1
+            factor, self._was_solved = subproblem.solve(
+                factor, gap, deadline, n_centers, self._relative_error
+            )
+            center = self._center.copy()
+            center[working] = subproblem.center
             self._measure(factor)
-            weights, threshold, _, distance = proximal_weights(
+            weights, threshold, distance = proximal_weights(
                 self._margins, center, steps, cap, 1.0, subproblem.threshold
             )
             missed = np.flatnonzero((weights != center) & ~is_working)
             error = np.square(weights[missed] - center[missed]) @ (0.5 / steps[missed])
-            LOG.append((factor.shape[1], len(working), len(missed), self._was_solved))
-            if error <= MISS * distance or time.perf_counter() > deadline:
+            if error <= 0.05 * distance or time.perf_counter() > deadline:
                 break
         self._center, self._threshold = weights, threshold
         return factor
 
     def _rows_near_threshold(self, weights: Floats, threshold: float) -> Indices:
-        """The rows whose weight is free or moving, and as many again that are nearest to that."""
+        """The rows whose weight is free or moving, and a few more that are nearest to that."""
         center = self._center
         is_live = (weights != center) | ((center > 0) & (center < self.loss.cap))
-        count = int((1 + EXTRA) * np.count_nonzero(is_live)) + BASE
+        count = int(1.1 * np.count_nonzero(is_live)) + 30
         if 2 * count > len(center):
             return np.arange(len(center))
         distances = np.abs(self._margins - threshold) / self._row_scales
@@ -178,4 +194,3 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
         is_near = distances <= np.partition(distances, count)[count]
         # Without a dense matrix to fold them into, the rows at the cap have to stay.
         return np.flatnonzero(is_near if self.rows.is_dense else is_near | (center > 0))
-LOG=[]

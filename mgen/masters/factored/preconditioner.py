@@ -36,9 +36,9 @@ class Preconditioner:
     def move(self, point: Floats) -> Floats:
         """The change (D, rank) of the factor that `point` (D · rank,) stands for."""
         scaled = point.reshape(self._scales.shape) * self._scales
-        return scaled if self._basis is None else self._basis @ scaled
+        return scaled if self._basis is None else self._basis.dot(scaled)
 
     def gradient(self, factor_gradient: Floats) -> Floats:
         """A gradient with respect to the factor (D, rank), as one with respect to the point."""
-        turned = factor_gradient if self._basis is None else self._basis.T @ factor_gradient
+        turned = factor_gradient if self._basis is None else self._basis.T.dot(factor_gradient)
         return (turned * self._scales).ravel()

@@ -1,28 +1,29 @@
-"""The smooth problem between two moves of the proximal centre."""
+"""The smooth problem that the factored master solves on its working rows."""
 
 from __future__ import annotations
 
+import math
 import time
 
+import numba
 import numpy as np
 
 from mgen.contracts.arrays import Floats, Indices
 from mgen.masters.factored.preconditioner import Preconditioner
 from mgen.matrices.rows import MatrixRows
-from mgen.numerics import lbfgs
 from mgen.numerics.eigen import top_eigenpairs
+from mgen.numerics.lbfgs import LimitedMemoryBFGS
 from mgen.numerics.margin_loss import proximal_weights
 
-MAX_STEPS = 40
-# Solved when the rise that is left is this share of the proximal term (Rockafellar's criterion).
-RELATIVE_ERROR = 0.006
+# L-BFGS steps around one centre, and the steps after which no further centre is begun.
+_STEPS_PER_CENTER, _STEP_BUDGET = 30, 30
 
 
 class Subproblem:
     """Maximise min_w [w · margins(M) + Σ (w − center)² / (2 · steps)] over M = L Lᵀ / ‖L‖².
 
-    Only the `working` rows get a weight of their own. The others keep theirs at `center`, so that
-    together they are one constant matrix. With H = Σ w_r A_r and λ = ⟨H, M⟩, the gradient is
+    Only the `working` rows get a weight of their own. The others keep theirs at `center`, where
+    one dense matrix sums them up. With H = Σ w_r A_r and λ = ⟨H, M⟩, the gradient is
     2 (H − λI) L / ‖L‖².
     """
 
@@ -40,14 +41,21 @@ class Subproblem:
         self.center, self.steps = center[working], steps[working]
         self.cap, self.threshold = cap, threshold
         self.total = float(self.center.sum())
-        self.distance = 0.0  # the proximal term at the last point evaluated
+        # The row weights and the proximal term at the last point evaluated.
+        self._last_weights, self.distance = self.center, 0.0
         self._sum_at_center = rows.weighted_sum(center) if rows.is_dense else None
-        self._fixed: Floats | None = None
-        if is_screened and self._sum_at_center is not None:
-            self._fixed = self._sum_at_center - self.rows.build_sum(self.center)
+        # The sum stands for the screened rows, and already counts the working rows' centre.
+        self._base = self._sum_at_center if is_screened else None
+        self._center_in_base = self.center * (self._base is not None)
 
-    def solve(self, factor: Floats, gap: float, deadline: float) -> tuple[Floats, bool]:
-        """A better factor of norm one, and whether it solves the problem well enough."""
+    def solve(
+        self, factor: Floats, gap: float, deadline: float, n_centers: int, relative_error: float
+    ) -> tuple[Floats, bool]:
+        """Solve around up to `n_centers` centres in turn, each the row weights of the last.
+
+        A problem is solved when the rise that is left is `relative_error` times the proximal term
+        (Rockafellar's criterion). Returns a factor of norm one, and whether the last was solved.
+        """
         coordinates = self._preconditioner(factor, gap)
         start = factor @ coordinates.rotation
 
@@ -58,38 +66,57 @@ class Subproblem:
         def is_done(steps: int, decrement: float) -> bool:
             if decrement <= 0 or time.perf_counter() > deadline:
                 return True
-            return steps > 2 and decrement <= RELATIVE_ERROR * self.distance
+            return steps > 4 and decrement <= relative_error * self.distance
 
-        point, is_solved = lbfgs.minimize(negated, np.zeros(factor.size), is_done, MAX_STEPS)
+        solver, point = LimitedMemoryBFGS(factor.size), np.zeros(factor.size)
+        for turn in range(n_centers):
+            if turn:
+                self.center = self._last_weights
+            point, is_solved = solver.minimize(negated, point, is_done, _STEPS_PER_CENTER)
+            if solver.steps > _STEP_BUDGET:
+                break
         factor = start + coordinates.move(point)
         return factor / np.linalg.norm(factor), is_solved
 
-    def _weights(self, margins: Floats) -> tuple[Floats, float]:
-        """The minimising w, and w · margins."""
-        weights, self.threshold, mean, self.distance = proximal_weights(
+    def _weights(self, margins: Floats) -> Floats:
+        weights, self.threshold, self.distance = proximal_weights(
             margins, self.center, self.steps, self.cap, self.total, self.threshold
         )
-        return weights, mean
+        self._last_weights = weights
+        return weights
 
     def _negated(self, factor: Floats) -> tuple[float, Floats]:
-        trace = float(np.vdot(factor, factor))
+        entries = factor.ravel()
+        length = math.sqrt(entries.dot(entries))
+        entries *= 1 / length
         at_factor = self.rows.at(factor)
-        weights, edge = self._weights(at_factor.values / trace)
-        product = at_factor.multiply(weights)
-        if self._fixed is not None:
-            fixed_product = self._fixed @ factor
-            edge += float(np.vdot(factor, fixed_product)) / trace
-            product += fixed_product
-        return -edge - self.distance, (edge * factor - product) * (2 / trace)
+        product = at_factor.multiply(self._weights(at_factor.values) - self._center_in_base)
+        if self._base is not None:
+            product += self._base.dot(factor)
+        edge = _finish_gradient(entries, product.ravel(), length)
+        return -edge - self.distance, product
 
     def _preconditioner(self, factor: Floats, gap: float) -> Preconditioner:
         at_factor = self.rows.at(factor)
-        weights, edge = self._weights(at_factor.values)
+        weights = self._weights(at_factor.values)
         free_steps = self.steps * ((weights > 0) & (weights < self.cap))
         left, right = at_factor.curvature(free_steps, diagonal=self._sum_at_center is None)
         if self._sum_at_center is None:
-            return Preconditioner(np.full(len(left), abs(edge) + gap), left, right)
+            return Preconditioner(
+                np.full(len(left), abs(weights @ at_factor.values) + gap), left, right
+            )
         slack = -self._sum_at_center
         top = top_eigenpairs(self._sum_at_center, 1)[0][0]
         slack.flat[:: len(slack) + 1] += top + gap + 1e-12 * np.abs(slack).max()
         return Preconditioner(slack, left, right)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _finish_gradient(factor: Floats, product: Floats, length: float) -> float:
+    """Turn H L into 2 (λ L − H L) / length in place, and return λ. L is flat, with norm one."""
+    edge = 0.0
+    for entry in range(len(factor)):
+        edge += factor[entry] * product[entry]
+    for entry in range(len(factor)):
+        product[entry] = (edge * factor[entry] - product[entry]) * (2 / length)
+    return edge

@@ -1,0 +1,1 @@
+"""mgen beside its peers. Run `python -m benchmarks --help`."""

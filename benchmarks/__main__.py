@@ -1,0 +1,15 @@
+"""The benchmark runner."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+SUITES = ["psdboost", "psdboost_scale"]
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="+", choices=SUITES)
+parser.add_argument("--data", type=Path, required=True, help="see docs/benchmarks.md")
+arguments = parser.parse_args()
+for suite in arguments.suites:
+    print(f"\n## {suite}\n")
+    importlib.import_module(f"benchmarks.{suite}").run(arguments.data)

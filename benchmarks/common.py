@@ -1,0 +1,47 @@
+"""Data, timing and tables for every suite."""
+
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+Value = TypeVar("Value")
+
+
+def load_table(data: Path, name: str, n_rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The features and the class numbers of a shuffled set, cut to `n_rows`."""
+    table = pd.read_csv(data / "ml" / f"{name}.csv.gz").sample(frac=1, random_state=0)[:n_rows]
+    labels = pd.factorize(table.pop("label"), sort=True)[0]
+    return np.ascontiguousarray(table, dtype=float), labels
+
+
+def standardized(points: np.ndarray) -> np.ndarray:
+    """Mean zero and variance one, without the constant features."""
+    points = points[:, points.std(axis=0) > 0]
+    return np.ascontiguousarray((points - points.mean(axis=0)) / points.std(axis=0))
+
+
+def timed(job: Callable[[], Value], repeats: int = 1) -> tuple[float, Value]:
+    """The median seconds of `repeats` calls, and the last call's value."""
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        value = job()
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds), value
+
+
+def print_row(*cells: Any) -> None:
+    """One row of a Markdown table."""
+    texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
+
+
+def print_header(*headings: str) -> None:
+    """The head of a Markdown table."""
+    print_row(*headings)
+    print("|" + "---|" * len(headings))

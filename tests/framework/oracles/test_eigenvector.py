@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+import scipy.sparse.linalg
+from reference import random_triplets
+
+import mgen
+from mgen.problems.psdboost.rows import TripletRows
+
+
+@pytest.fixture
+def rows():
+    return TripletRows(*random_triplets(0, 80, 40, 200))
+
+
+def test_lanczos_and_dense_reach_the_same_certified_optimum(rows):
+    dense, lanczos = (
+        mgen.solve(mgen.FactoredMarginMaster(rows, 0.3), mgen.EigenvectorOracle(rows, 4, method))
+        for method in ("dense", "lanczos")
+    )
+    assert dense.status == lanczos.status == "optimal"
+    assert lanczos.objective == pytest.approx(dense.objective, rel=2e-6)
+    assert lanczos.bound >= np.linalg.eigvalsh(rows.build_sum(lanczos.duals.rows))[-1]
+
+
+def test_lanczos_on_the_second_eigenvalue_proves_no_false_bound(rows, monkeypatch):
+    weights = np.full(200, 1 / 200)
+    values, vectors = np.linalg.eigh(rows.build_sum(weights))
+    second = values[[-2]], vectors[:, [-2]]
+    monkeypatch.setattr(scipy.sparse.linalg, "eigsh", lambda *_, **__: second)
+    priced = mgen.EigenvectorOracle(rows, 1, "lanczos").price(mgen.Duals(weights, -1))
+    assert priced.columns[0].dot(weights) == pytest.approx(values[-1])

@@ -1,0 +1,49 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def python(*arguments, cwd=None):
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True, cwd=cwd).stdout
+
+
+def test_a_linear_run_loads_no_heavy_library():
+    program = (
+        "import sys, mgen\n"
+        "mgen.solve(mgen.LinearMaster([0]), lambda duals: mgen.Priced([]))\n"
+        "print(*{'numba', 'sklearn', 'pandas', 'pyomo', 'cvxpy'} & set(sys.modules))"
+    )
+    assert python("-c", program).strip() == ""
+
+
+def test_the_demo_proves_its_gap(tmp_path):
+    output = python("-m", "mgen", "demo", cwd=tmp_path)
+    assert float(re.search(r"certified gap: (\S+)", output)[1]) <= 1e-4
+    before, after = map(float, re.findall(r"([\d.]+)%", output))
+    assert after < before
+
+
+def test_the_framework_imports_no_plugin_and_plugins_only_public_names():
+    for path in (ROOT / "mgen").rglob("*.py"):
+        assert not re.search(r"^\s*(from|import) .*\bproblems\b", path.read_text(), re.M), path
+    for path in (ROOT / "problems").rglob("*.py"):
+        assert not re.search(r"^\s*(from|import) mgen\.", path.read_text(), re.M), path
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_the_manuals_code_runs_and_its_links_resolve(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text()
+    namespace = {"__name__": "manual"}
+    for block in re.findall(r"```python\n(.*?)```", text, re.S):
+        exec(compile(block, str(page), "exec"), namespace)
+    for target in re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"```.*?```", "", text, flags=re.S)):
+        assert (page.parent / target).exists(), target
