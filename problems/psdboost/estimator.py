@@ -46,7 +46,7 @@ class PSDBoost(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     gap, time_limit, max_iterations, max_columns, stabilization, callback, progress
         Passed to `mgen.solve`.
     absolute_gap : float or None
-        None is `gap` / 100 times the least mean squared difference along a feature, so that an
+        None is `gap` / 1000 times the least mean squared difference along a feature, so that an
         optimum near zero converges whatever the data's scale.
     random_state : int, RandomState or None
         Seeds the draw for `max_triplets`. Nothing else is random.
@@ -214,7 +214,7 @@ class PSDBoost(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             master, n_columns = mgen.SoftMarginMaster(rows.n_rows, self.nu), 4
         absolute_gap = self.absolute_gap
         if absolute_gap is None:
-            absolute_gap = 1e-2 * self.gap * span.smallest_variance
+            absolute_gap = 1e-3 * self.gap * span.smallest_variance
         return mgen.solve(
             master,
             mgen.EigenvectorOracle(rows, self.columns_per_iteration or n_columns),
