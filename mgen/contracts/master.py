@@ -8,10 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic
+from typing import TYPE_CHECKING, Generic
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.oracle import ColumnT, DualsT
+
+if TYPE_CHECKING:
+    from mgen.loop.result import Result
 
 
 @dataclass(frozen=True)
@@ -146,3 +149,6 @@ class MasterProblem(ABC, Generic[ColumnT, DualsT]):
         """Drop the columns at these ascending positions, and keep the others in order."""
         for position in reversed(positions):
             del self.columns[position]
+
+    def finish(self, result: Result[ColumnT, DualsT]) -> None:
+        """Hear the result of a run that has ended, say to write it back into a user's model."""

@@ -46,6 +46,7 @@ class Pricer:
             )
         self.master = master
         self.options = options
+        self._least_weight = sum(block.lower for block in master.blocks)
         self.seconds = 0.0  # spent inside oracles
         self.largest_cost = max((abs(column.cost) for column in master.columns), default=0.0)
 
@@ -102,7 +103,7 @@ class Pricer:
             proof=proof,
             estimate=lagrangian(self.master, duals, found, total_weight),
             estimate_at_master=lagrangian(self.master, master_duals, found_at_master, total_weight),
-            noise=total_weight * max(tolerances),
+            noise=max(total_weight, self._least_weight) * max(tolerances),
         )
 
     def _ask(self, position: int, duals: Duals, block: int) -> Priced[Any]:

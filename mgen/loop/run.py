@@ -114,11 +114,15 @@ class Run(Generic[ColumnT, DualsT]):
             error.partial_result = self.result  # type: ignore[attr-defined]
             error.add_note("The best solution so far is in this exception's `partial_result`.")
             raise
+        finally:
+            if self._ending is not None:
+                self._finish()
         return record
 
     def interrupt(self) -> None:
         """End the run here, and keep its best solution."""
         self._end(Status.INTERRUPTED, "stopped by the user")
+        self._finish()
 
     @property
     def result(self) -> Result[ColumnT, DualsT]:
@@ -147,6 +151,9 @@ class Run(Generic[ColumnT, DualsT]):
             self._ending = status, message
             self._seconds = time.perf_counter() - self._started
             logger.info("%s: %s", status, message)
+
+    def _finish(self) -> None:
+        self.master.finish(self.result)
 
     def _step(self) -> Iteration:
         self._master_seconds = self._bundle.seconds = self._pricer.seconds = 0.0

@@ -157,6 +157,13 @@ def test_noise_with_features_of_very_different_scale_converges(seed, dimension, 
     assert_is_a_metric(PSDBoost(nu).fit(points, np.arange(100) % 2))
 
 
+def test_an_optimum_of_exactly_zero_is_not_taken_for_a_false_bound():
+    points = np.array([[0.0], [0.3], [0.1], [0.7]])
+    triplets = [[0, 1, 2], [0, 2, 3], [0, 3, 1]]
+    result = PSDBoost(nu=1).fit_triplets(points, triplets).result_
+    assert (result.status, result.objective) == ("optimal", pytest.approx(0))
+
+
 def test_few_triplets_give_a_low_rank():
     points, triplets = random_triplets(0, 9, 10, 3)
     model = PSDBoost().fit_triplets(points, triplets)
