@@ -1,0 +1,1 @@
+"""Semi-infinite linear programs, solved by generating the columns of their dual."""

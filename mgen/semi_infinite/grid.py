@@ -1,0 +1,116 @@
+"""A family's constraints on a grid, and the search for violated ones that starts from it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mgen.contracts.arrays import Floats, Indices
+from mgen.semi_infinite.family import ForAll
+from mgen.semi_infinite.master import Trial
+from mgen.semi_infinite.refine import lattice, refine_in_box, refine_on_interval
+
+# By dimension: the points along a side of the search grid, and how much finer the check is.
+_SIDES = {1: 257, 2: 33, 3: 13, 4: 7}
+_FINER = {1: 8, 2: 4, 3: 3, 4: 2}
+_POINTS_PER_VARIABLE = 16
+_MOST_MINIMA_IN_A_BOX = 256
+
+
+class Minima(NamedTuple):
+    """Points (k, dim), their slack `A @ x − b` (k,), and the violation allowed at each (k,)."""
+
+    points: Floats
+    slack: Floats
+    allowed: Floats
+
+    def violated(self) -> Minima:
+        """Those beyond the tolerance."""
+        chosen = self.slack < -self.allowed
+        return Minima(self.points[chosen], self.slack[chosen], self.allowed[chosen])
+
+
+class Grid:
+    """Evenly spaced points, ends included, at which A and b are evaluated once."""
+
+    def __init__(self, family: ForAll, n_variables: int, side: int | None = None) -> None:
+        dimension = family.dimension
+        enough = int((_POINTS_PER_VARIABLE * n_variables) ** (1 / dimension)) | 1
+        self.family = family
+        self.side = side or family.grid or max(_SIDES[dimension], enough)
+        shares = lattice(self.side, dimension)
+        self.points = np.minimum(family.low + shares * (family.high - family.low), family.high)
+        self.points = np.where(shares == 1, family.high, self.points)
+        self.rows, self.sides = family.evaluate(self.points, n_variables)
+        self._shape = (self.side,) * dimension
+        self._strides = self.side ** np.arange(dimension)[::-1]
+
+    def finer(self) -> Grid:
+        """A finer grid. Its number of steps is coprime to ours, so only the ends are shared."""
+        side = _FINER[self.family.dimension] * (self.side - 1) + 2
+        return Grid(self.family, self.rows.shape[1], side)
+
+    def sample(self, count: int) -> Indices:
+        """About `count` evenly spread points, without those where A is zero but for rounding."""
+        dimension = self.family.dimension
+        side = min(max(int(count ** (1 / dimension)) | 1, 3), self.side)
+        chosen = np.rint(lattice(side, dimension) * (self.side - 1)).astype(int) @ self._strides
+        sizes = np.abs(self.rows[chosen]).max(axis=1)
+        return chosen[sizes > 1e-10 * sizes.max()]
+
+    def minima(self, trial: Trial) -> Minima:
+        """The local minima of the slack, each refined as long as it may prove violated."""
+        slack = trial.slack(self.rows, self.sides)
+        lowest = self._local_minima(slack)
+        triples = self._triples(lowest)
+        allowed = self._allowed(triples, trial)
+        n_variables = self.rows.shape[1]
+
+        def slack_at(points: Floats) -> Floats:
+            return trial.slack(*self.family.evaluate(points, n_variables))
+
+        around = slack[triples]
+        if self.family.dimension == 1:
+            brackets = self.points[triples[:, 0], 0]
+            points, values = refine_on_interval(slack_at, brackets, around[:, 0], allowed)
+            return Minima(points[:, None], values, allowed)
+        points, values = self.points[lowest], slack[lowest]
+        reach = np.ptp(around, axis=2).sum(axis=1)
+        order = np.argsort(values - reach)
+        order = order[(values - reach < -allowed)[order]][: _MOST_MINIMA_IN_A_BOX + n_variables]
+        box = self.family.low, self.family.high
+        points[order], values[order] = refine_in_box(
+            slack_at, box, 1 / (self.side - 1), points[order], values[order], allowed[order]
+        )
+        return Minima(points, values, allowed)
+
+    def judge(self, points: Floats, trial: Trial) -> Minima:
+        """The slack at these points, and the violation allowed there."""
+        rows, sides = self.family.evaluate(points, self.rows.shape[1])
+        low, width = self.family.low, self.family.high - self.family.low
+        steps = np.rint((points - low) / np.where(width > 0, width, 1.0) * (self.side - 1))
+        nearby = self._allowed(self._triples(steps.astype(int) @ self._strides), trial)
+        allowed = np.maximum(nearby, trial.allowed(rows, sides))
+        return Minima(points, trial.slack(rows, sides), allowed)
+
+    def _allowed(self, triples: Indices, trial: Trial) -> Floats:
+        # The neighbours count too: where all the terms vanish, what is left of them is rounding.
+        return trial.allowed(self.rows[triples], self.sides[triples]).max(axis=(1, 2))
+
+    def _local_minima(self, slack: Floats) -> Indices:
+        """The points below their neighbours along every axis. A plateau counts once."""
+        values = slack.reshape(self._shape)
+        is_lowest = np.ones(self._shape, dtype=bool)
+        for axis in range(len(self._shape)):
+            along, marks = values.swapaxes(0, axis), is_lowest.swapaxes(0, axis)
+            falls = along[1:] < along[:-1]
+            marks[1:] &= falls
+            marks[:-1] &= ~falls
+        return is_lowest.ravel().nonzero()[0]
+
+    def _triples(self, positions: Indices) -> Indices:
+        """Three points in a row along each axis that include each position: (k, dim, 3)."""
+        steps = positions[:, None] // self._strides % self.side
+        inward = (steps == 0).astype(int) - (steps == self.side - 1)
+        return positions[:, None, None] + (inward[..., None] + (-1, 0, 1)) * self._strides[:, None]

@@ -1,0 +1,165 @@
+"""The dual of a semi-infinite program as a master: its columns are constraints, its duals x."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from mgen.contracts.arrays import Floats, Indices
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
+from mgen.contracts.master import MasterProblem, MasterSolution, SolveRequest
+from mgen.semi_infinite.basis import orthonormal_basis
+from mgen.semi_infinite.ordinary import Ordinary
+from mgen.semi_infinite.relaxation import Relaxation
+
+
+class Cut(Column):
+    """The constraint `row @ x >= side`, as a column. Its payload is (family number, *point)."""
+
+    _length = None
+
+    def __init__(self, side: float, row: Floats, payload: tuple[float, ...]) -> None:
+        self.cost, self._values, self.payload = side, row, payload
+
+    def key(self) -> Hashable:
+        return self.payload
+
+
+class Sample(NamedTuple):
+    """Constraints of one family: points (k, dim), rows (k, n) and sides (k,)."""
+
+    points: Floats
+    rows: Floats
+    sides: Floats
+
+
+@dataclass(eq=False)
+class Trial(Duals):
+    """A point x to test, or with `cost_weight` 0 a ray. `rows` is −x.
+
+    Attributes
+    ----------
+    magnitudes : array of shape (n,)
+        |x| and room for its rounding.
+    tolerance, least_allowed : float
+        The violation allowed: relative to a constraint's terms, and at least.
+    """
+
+    magnitudes: Floats = field(default_factory=lambda: np.zeros(0))
+    tolerance: float = 0.0
+    least_allowed: float = 0.0
+
+    @property
+    def x(self) -> Floats:
+        """The point or ray, of shape (n,)."""
+        return 0.0 - self.rows
+
+    def slack(self, rows: Floats, sides: Floats) -> Floats:
+        """`A @ x − b`, or `A @ x` for a ray. It is the constraint's reduced cost."""
+        return self.cost_weight * sides - rows @ self.rows
+
+    def allowed(self, rows: Floats, sides: Floats) -> Floats:
+        """The violation that counts as none: `tolerance · (|A| @ |x| + |b|)`."""
+        terms = np.abs(rows) @ self.magnitudes + np.abs(self.cost_weight * sides)
+        return np.maximum(self.tolerance * terms, self.least_allowed)
+
+    def scaled(self, factor: float) -> Trial:
+        return super().scaled(factor).replace(magnitudes=factor * self.magnitudes)
+
+
+class DualMaster(MasterProblem[Cut, Trial]):
+    """max Σ λ_t b(t), subject to Σ λ_t A(t) = costs and λ ≥ 0.
+
+    The ordinary constraints and the starting samples are ordinary variables, never dropped.
+
+    Attributes
+    ----------
+    trial : Trial or None
+        The last relaxation's solution or ray. None before the first, and if it is infeasible.
+    bound : float
+        The last relaxation's optimum: −inf while it is unbounded, and inf if it is infeasible.
+    """
+
+    maximize = True
+    accepts_aggregates = False
+
+    def __init__(
+        self,
+        costs: Floats,
+        ordinary: Ordinary,
+        samples: Sequence[Sample],
+        tolerance: float,
+        least_allowed: float,
+    ) -> None:
+        self.trial: Trial | None = None
+        self._costs, self._samples = costs, samples
+        self._tolerance, self._least_allowed = tolerance, least_allowed
+        self.bound = -math.inf
+        self._solved_with: list[Cut] = []
+        basis = orthonormal_basis([sample.rows for sample in samples], ordinary.rows)
+        self._relaxation = Relaxation(costs, basis, tolerance)
+        self._relaxation.add_rows(
+            np.concatenate([ordinary.rows, *(sample.rows for sample in samples)]),
+            np.concatenate([ordinary.sides, *(sample.sides for sample in samples)]),
+        )
+        sizes = [len(ordinary.sides), *(len(sample.sides) for sample in samples)]
+        self._ends: Indices = np.cumsum(sizes)
+        self._multipliers = np.zeros(sum(sizes))
+
+    def add_columns(self, columns: Sequence[Cut]) -> None:
+        rows = np.array([column.coefficients for column in columns])
+        self._relaxation.add_rows(rows, np.array([column.cost for column in columns]))
+        super().add_columns(columns)
+
+    def remove_columns(self, positions: Sequence[int]) -> None:
+        self._relaxation.remove_rows(np.array(positions, dtype=int) + self._ends[-1])
+        super().remove_columns(positions)
+
+    def solve(self, request: SolveRequest) -> MasterSolution[Trial]:
+        answer = self._relaxation.solve(request.deadline)
+        self._multipliers, self._solved_with = answer.multipliers, list(self.columns)
+        trial = Trial(
+            -answer.x,
+            -1.0,
+            magnitudes=answer.magnitudes,
+            tolerance=self._tolerance,
+            least_allowed=self._least_allowed,
+        )
+        objective: float | None = math.inf
+        if answer.status == "unbounded":
+            objective, trial.cost_weight, trial.least_allowed = None, 0.0, 0.0
+            trial.objective = -float(self._costs @ answer.x)
+        elif answer.status == "optimal":
+            # More constraints never lower the optimum, though rounding may.
+            objective = self.bound = max(self.bound, float(self._costs @ answer.x))
+        else:
+            self.bound = math.inf
+        self.trial = None if answer.status == "infeasible" else trial
+        fixed = self._ends[-1]
+        return MasterSolution(
+            objective, answer.multipliers[fixed:], trial, answer.multipliers[:fixed]
+        )
+
+    def ordinary_multipliers(self) -> Floats:
+        """Those of the ordinary constraints' rows."""
+        return self._multipliers[: self._ends[0]]
+
+    def active(self, family: int) -> tuple[Floats, Floats]:
+        """A family's points (k, dim) with a positive multiplier, in order, and those (k,)."""
+        points = self._samples[family].points
+        multipliers = self._multipliers
+        starting = multipliers[self._ends[family] : self._ends[family + 1]]
+        generated = multipliers[self._ends[-1] :]
+        used = starting.nonzero()[0]
+        found = np.column_stack([points[used], starting[used]]).tolist()
+        for position in generated.nonzero()[0].tolist():
+            owner, *point = self._solved_with[position].payload
+            if owner == family:
+                found.append([*point, generated[position]])
+        table = np.array(sorted(found)).reshape(-1, points.shape[1] + 1)
+        return table[:, :-1], table[:, -1]

@@ -1,0 +1,113 @@
+"""Local minimisation from many starting points at once, without derivatives.
+
+Each stage makes one call of the user's function. A start is finished once the slack cannot fall
+by more than a fraction of the violation allowed, or cannot fall far enough to be violated.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from mgen.contracts.arrays import Floats
+
+SlackAt = Callable[[Floats], Floats]
+
+_MOST_STAGES = 200
+_TINY = 1e-300
+# Shares of the way from a parabola's vertex to each end of the bracket. Those near the vertex
+# serve a smooth minimum, and the others a kink.
+_SHARES = np.array([2.0**-14, 2.0**-10, 2.0**-7, 2.0**-5, 0.125, 0.4, 0.7, 1.0])
+_TOWARD_LEFT = np.r_[_SHARES[::-1], 0.0, 0 * _SHARES]
+_TOWARD_ENDS = np.array([_TOWARD_LEFT, _TOWARD_LEFT[::-1]])
+_TRIPLES = np.arange(len(_TOWARD_LEFT)).clip(1, len(_TOWARD_LEFT) - 2)[:, None] + np.arange(-1, 2)
+
+
+@lru_cache(maxsize=16)
+def lattice(side: int, dimension: int) -> Floats:
+    """`side` points along each axis of the unit box, of shape (side ** dimension, dimension)."""
+    points = np.indices((side,) * dimension).reshape(dimension, -1).T / (side - 1)
+    points.flags.writeable = False
+    return points
+
+
+def refine_on_interval(
+    slack_at: SlackAt, brackets: Floats, values: Floats, allowed: Floats
+) -> tuple[Floats, Floats]:
+    """The lowest point (k,) and its slack (k,) in each bracket of three ascending points (k, 3)."""
+    live = np.arange(len(brackets))
+    best = values.argmin(axis=1)
+    points, lowest = brackets[live, best], values[live, best]
+    resolution = 4e-16 * np.abs(brackets).max()
+    for _ in range(_MOST_STAGES):
+        steps = brackets[:, 1:] - brackets[:, :-1]
+        width = steps[:, 0] + steps[:, 1]
+        steps = np.maximum(steps, 0.25 * resolution) if resolution else steps + 1.0
+        slopes = (values[:, 1:] - values[:, :-1]) / steps
+        bend = slopes[:, 1] - slopes[:, 0]
+        # A convex function stays above its secants, so it falls no further than this.
+        reach = np.abs(bend) * width
+        floor = np.maximum(lowest[live] + allowed[live], 0.25 * allowed[live])
+        going = ((reach > floor) & (width > resolution)).nonzero()[0]
+        if not len(going):
+            break
+        # With the vertex held inside the bracket, the trial points ascend.
+        bend = np.maximum(bend, 1e-3 * np.abs(slopes[:, 0]) + _TINY)
+        offset = 0.5 * (steps[:, 0] - slopes[:, 0] / bend * width)
+        offset = np.minimum(np.maximum(offset, 1e-3 * width), 0.999 * width)
+        live, ends = live[going], brackets[going, ::2]
+        vertex = ends[:, :1] + offset[going, None]
+        trials = vertex + (ends - vertex) @ _TOWARD_ENDS
+        trials = np.minimum(np.maximum(trials, ends[:, :1]), ends[:, 1:])
+        tried = slack_at(trials.reshape(-1, 1))
+        best = tried.reshape(trials.shape).argmin(axis=1)
+        starts = np.arange(0, trials.size, trials.shape[1])
+        triples = starts[:, None] + _TRIPLES[best]
+        brackets, values = trials.take(triples), tried.take(triples)
+        best += starts
+        better = tried[best] < lowest[live]
+        improved, best = live[better], best[better]
+        points[improved], lowest[improved] = trials.take(best), tried[best]
+    return points, lowest
+
+
+def refine_in_box(
+    slack_at: SlackAt,
+    box: tuple[Floats, Floats],
+    radius: float,
+    points: Floats,
+    lowest: Floats,
+    allowed: Floats,
+) -> tuple[Floats, Floats]:
+    """Pattern search from points (k, dim) with slack `lowest` (k,), which it overwrites.
+
+    `radius` is the first pattern's half width, as a share of the box. A pattern grows when its
+    best point is on its rim, so that it can follow a valley, and shrinks otherwise.
+    """
+    low, high = box
+    dimension = len(low)
+    side = 9 if dimension == 2 else 5
+    pattern = (2 * lattice(side, dimension) - 1) * (high - low)
+    radii = np.full(len(points), radius)
+    live = np.arange(len(points))
+    for _ in range(_MOST_STAGES):
+        if not len(live):
+            break
+        trials = (points[live, None] + radii[live, None, None] * pattern).clip(low, high)
+        tried = slack_at(trials.reshape(-1, dimension)).reshape(len(live), -1)
+        best = np.arange(len(live)), tried.argmin(axis=1)
+        moves = np.abs(trials[best] - points[live])
+        on_rim = (moves > 0.99 * radii[live, None] * (high - low)).any(axis=1)
+        gain = lowest[live] - tried[best]
+        travels = on_rim & (gain > 0.01 * allowed[live])
+        points[live[gain > 0]] = trials[best][gain > 0]
+        lowest[live] = np.minimum(lowest[live], tried[best])
+        radii[live] *= np.where(travels, 1.5, 2 / (side - 1))
+        # A point that is clearly violated serves as a cut without being exact.
+        floor = np.maximum(lowest[live] + allowed[live], -0.01 * lowest[live])
+        reach = tried.max(axis=1) - lowest[live]
+        going = travels | (reach > np.maximum(floor, allowed[live]))
+        live = live[going & (radii[live] > 1e-16)]
+    return points, lowest

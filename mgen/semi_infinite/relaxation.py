@@ -1,0 +1,185 @@
+"""The LP over finitely many constraints, solved through its dual on one kept HiGHS model."""
+
+from __future__ import annotations
+
+import time
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from mgen.contracts.arrays import Floats, Indices
+from mgen.contracts.errors import MasterError
+from mgen.lp import highs
+
+# HiGHS's tolerances are absolute, and 1e-10 at least. A solution of this size makes them 1e-13.
+_SIZE = 1e3
+_TOLERANCE = 1e-10
+# Infeasibility is believed only if it outlasts loosening each row by these shares of that size.
+_LOOSENINGS = (0.0, 1e-13, 1e-11, 1e-9)
+
+
+class Relaxed(NamedTuple):
+    """`x` of an unbounded relaxation is a ray. `magnitudes` is |x| and room for its rounding."""
+
+    status: Literal["optimal", "infeasible", "unbounded"]
+    x: Floats
+    magnitudes: Floats
+    multipliers: Floats
+
+
+class Relaxation:
+    """min costs · x, subject to rows @ x ≥ sides.
+
+    HiGHS holds max sides · λ, subject to rowsᵀ λ = costs and λ ≥ 0, in the variables y of
+    x = basis @ y and with every row of length one. Each equation has two artificial columns, which
+    are open only while a ray is sought.
+    """
+
+    def __init__(self, costs: Floats, basis: Floats, tolerance: float) -> None:
+        n_variables = len(costs)
+        self.rows, self.sides = np.zeros((0, n_variables)), np.zeros(0)
+        self._basis, self._tolerance = basis, tolerance
+        self._lengths = np.zeros(0)
+        self._unit = 0.0  # of y, as HiGHS sees it
+        self._seeks_ray = False
+        self._first = 1  # the model's column for our first row
+        target = costs @ basis
+        self._cost_unit = float(np.abs(target).max()) / 100 or 1.0
+        self._target = target / self._cost_unit
+        self._model = highs.new_model(
+            dual_feasibility_tolerance=_TOLERANCE, simplex_scale_strategy=0
+        )
+        self._load()
+
+    def add_rows(self, rows: Floats, sides: Floats) -> None:
+        """Append constraints. The simplex basis stays feasible for the dual."""
+        turned = rows @ self._basis
+        lengths = np.sqrt((turned * turned).sum(axis=1))
+        if not self._unit:
+            sizes = np.sort(np.abs(sides[lengths > 0]) / lengths[lengths > 0])
+            sizes = sizes[sizes > 0]
+            self._unit = float(sizes[3 * len(sizes) // 4]) / _SIZE if len(sizes) else 1.0
+        # A row of zeros holds or fails by its side's sign alone.
+        lengths = np.where(
+            lengths > 0, lengths, np.abs(sides) / (_SIZE * self._unit) + (sides == 0)
+        )
+        self.rows = np.concatenate([self.rows, rows])
+        self.sides = np.concatenate([self.sides, sides])
+        self._lengths = np.concatenate([self._lengths, lengths])
+        costs = 0 * sides if self._seeks_ray else _clipped(-sides / (lengths * self._unit))
+        self._send(turned / lengths[:, None], costs)
+
+    def remove_rows(self, positions: Indices) -> None:
+        """Drop the constraints at these ascending positions."""
+        status = self._model.deleteCols(len(positions), positions + self._first)
+        highs.check(status, "to delete columns")
+        self.rows = np.delete(self.rows, positions, axis=0)
+        self.sides = np.delete(self.sides, positions)
+        self._lengths = np.delete(self._lengths, positions)
+
+    def solve(self, deadline: float) -> Relaxed:
+        """Solve from the kept basis. Raises TimeoutError at the `time.perf_counter()` deadline."""
+        if not self._seeks_ray:
+            answer = self._optimize(deadline)
+            if answer is not None:
+                return answer
+            self._load(seeks_ray=True)
+        _, step, weights = self._run(deadline)
+        if self._target @ step > -1e-7 * _SIZE:
+            self._load()
+            answer = self._optimize(deadline)
+            if answer is not None:
+                return answer
+            if not self._target @ step < 0:
+                return self._without_solution("infeasible")
+            self._load(seeks_ray=True)
+        ray = self._basis @ step
+        return Relaxed("unbounded", ray, self._magnitudes(ray, step), 0 * weights)
+
+    def _optimize(self, deadline: float) -> Relaxed | None:
+        """The optimum or a proof of infeasibility. None if the dual may have no solution."""
+        for loosening in _LOOSENINGS:
+            if loosening:
+                self._price(loosening * _SIZE - self.sides / (self._lengths * self._unit))
+            status, step, weights = self._run(deadline)
+            if status != highs.ModelStatus.kUnbounded:
+                break
+        else:
+            return self._without_solution("infeasible")
+        if status != highs.ModelStatus.kOptimal:
+            return None
+        size = float(np.abs(step).max())
+        step *= self._unit
+        x = self._basis @ step
+        magnitudes = self._magnitudes(x, step)
+        is_stale = bool(loosening) or not (size == 0 or 0.03 * _SIZE < size < 30 * _SIZE)
+        if is_stale and size:
+            self._unit *= size / _SIZE
+        for _ in range(0 if loosening else 3):
+            # Iterative refinement: solve for the correction to x, magnified.
+            slack = self.rows @ x - self.sides
+            allowed = 0.5 * self._tolerance * (np.abs(self.rows) @ magnitudes + np.abs(self.sides))
+            errors = np.where(weights > 0, np.abs(slack), -slack)
+            if not (errors > allowed).any():
+                break
+            unit = float((errors / self._lengths)[errors > allowed].max())
+            self._price((slack + 0.02 * allowed) / (self._lengths * unit))
+            is_stale = True
+            try:
+                status, correction, corrected = self._run(deadline)
+            except MasterError:
+                break
+            if status != highs.ModelStatus.kOptimal:
+                break
+            x, step = x + self._basis @ (unit * correction), step + unit * correction
+            weights, magnitudes = corrected, self._magnitudes(x, step)
+        if is_stale:
+            self._price(-self.sides / (self._lengths * self._unit))
+        return Relaxed("optimal", x, magnitudes, weights * self._cost_unit / self._lengths)
+
+    def _without_solution(self, status: Literal["infeasible"]) -> Relaxed:
+        nothing = np.zeros(len(self._basis))
+        return Relaxed(status, nothing, nothing, np.zeros(len(self.sides)))
+
+    def _magnitudes(self, x: Floats, step: Floats) -> Floats:
+        return np.abs(x) + 0.01 * np.abs(self._basis) @ np.abs(step)
+
+    def _run(self, deadline: float) -> tuple[highs.ModelStatus, Floats, Floats]:
+        """The status, y and λ, in HiGHS's units."""
+        status = highs.run(self._model, max(deadline - time.perf_counter(), 0.0))
+        solution = self._model.getSolution()
+        weights = np.maximum(np.array(solution.col_value)[self._first :], 0.0)
+        return status, -np.array(solution.row_dual), weights
+
+    def _price(self, costs: Floats) -> None:
+        ours = np.arange(len(costs)) + self._first
+        highs.check(self._model.changeColsCost(len(ours), ours, _clipped(costs)), "a cost")
+
+    def _load(self, seeks_ray: bool = False) -> None:
+        """Write the whole dual into the model: phase one, or phase two."""
+        model, n_variables = self._model, len(self._target)
+        model.clearModel()
+        model.setOptionValue("simplex_strategy", highs.PRIMAL_SIMPLEX)
+        highs.check(model.addRows(n_variables, self._target, self._target, 0, [], [], []), "a row")
+        # HiGHS does not solve a model without variables, so one fixed at zero is always there.
+        model.addVar(0.0, 0.0)
+        if seeks_ray:
+            identity = np.eye(n_variables)
+            self._send(np.concatenate([identity, -identity]), np.full(2 * n_variables, _SIZE))
+        self._seeks_ray, self._first = seeks_ray, model.getNumCol()
+        if len(self.sides):
+            costs = 0 * self.sides if seeks_ray else -self.sides / (self._lengths * self._unit)
+            self._send(self.rows @ self._basis / self._lengths[:, None], _clipped(costs))
+
+    def _send(self, columns: Floats, costs: Floats) -> None:
+        count, height = columns.shape
+        places = np.arange(columns.size, dtype=np.int32)
+        status = self._model.addCols(
+            count, costs, np.zeros(count), np.full(count, np.inf),
+            columns.size, places[::height].copy(), places % height, columns.ravel(),
+        )  # fmt: skip
+        highs.check(status, "a constraint")
+
+
+def _clipped(costs: Floats) -> Floats:
+    return np.minimum(np.maximum(costs, -1e18), 1e18)  # HiGHS takes 1e20 as infinite
