@@ -44,13 +44,13 @@ class Trial(Duals):
 
     Attributes
     ----------
-    magnitudes : array of shape (n,)
-        |x| and room for its rounding.
+    leeway : array of shape (n,)
+        About `tolerance · |x|`.
     tolerance, least_allowed : float
         The violation allowed: relative to a constraint's terms, and at least.
     """
 
-    magnitudes: Floats = field(default_factory=lambda: np.zeros(0))
+    leeway: Floats = field(default_factory=lambda: np.zeros(0))
     tolerance: float = 0.0
     least_allowed: float = 0.0
 
@@ -64,12 +64,12 @@ class Trial(Duals):
         return self.cost_weight * sides - rows @ self.rows
 
     def allowed(self, rows: Floats, sides: Floats) -> Floats:
-        """The violation that counts as none: `tolerance · (|A| @ |x| + |b|)`."""
-        terms = np.abs(rows) @ self.magnitudes + np.abs(self.cost_weight * sides)
-        return np.maximum(self.tolerance * terms, self.least_allowed)
+        """The violation that counts as none: `|A| @ leeway + tolerance · |b|`."""
+        allowed = np.abs(rows) @ self.leeway + np.abs(self.tolerance * self.cost_weight * sides)
+        return np.maximum(allowed, self.least_allowed)
 
     def scaled(self, factor: float) -> Trial:
-        return super().scaled(factor).replace(magnitudes=factor * self.magnitudes)
+        return super().scaled(factor).replace(leeway=factor * self.leeway)
 
 
 class DualMaster(MasterProblem[Cut, Trial]):
@@ -126,7 +126,7 @@ class DualMaster(MasterProblem[Cut, Trial]):
         trial = Trial(
             -answer.x,
             -1.0,
-            magnitudes=answer.magnitudes,
+            leeway=answer.leeway,
             tolerance=self._tolerance,
             least_allowed=self._least_allowed,
         )

@@ -83,31 +83,63 @@ def refine_in_box(
 ) -> tuple[Floats, Floats]:
     """Pattern search from points (k, dim) with slack `lowest` (k,), which it overwrites.
 
-    `radius` is the first pattern's half width, as a share of the box. A pattern grows when its
-    best point is on its rim, so that it can follow a valley, and shrinks otherwise.
+    `radius` is the first pattern's half width, as a share of the box. Each stage also tries the
+    minimiser of a quadratic fitted to the pattern, which follows a narrow valley as the pattern
+    cannot. A pattern grows while its point travels, and shrinks otherwise.
     """
     low, high = box
-    dimension = len(low)
-    side = 9 if dimension == 2 else 5
-    pattern = (2 * lattice(side, dimension) - 1) * (high - low)
+    dimension, width = len(low), high - low
+    pattern = _pattern(dimension)[0]
     radii = np.full(len(points), radius)
     live = np.arange(len(points))
     for _ in range(_MOST_STAGES):
         if not len(live):
             break
-        trials = (points[live, None] + radii[live, None, None] * pattern).clip(low, high)
+        spans = radii[live, None] * width
+        centres = points[live].clip(low + spans, high - spans)
+        trials = (centres[:, None] + spans[:, None] * pattern).clip(low, high)
         tried = slack_at(trials.reshape(-1, dimension)).reshape(len(live), -1)
         best = np.arange(len(live)), tried.argmin(axis=1)
-        moves = np.abs(trials[best] - points[live])
-        on_rim = (moves > 0.99 * radii[live, None] * (high - low)).any(axis=1)
-        gain = lowest[live] - tried[best]
-        travels = on_rim & (gain > 0.01 * allowed[live])
-        points[live[gain > 0]] = trials[best][gain > 0]
-        lowest[live] = np.minimum(lowest[live], tried[best])
-        radii[live] *= np.where(travels, 1.5, 2 / (side - 1))
+        is_free = (trials[best] > low + 0.01 * spans) & (trials[best] < high - 0.01 * spans)
+        steps = _newton_steps(tried, pattern[best[1]], is_free)
+        jumps = (trials[best] + spans * steps).clip(low, high)
+        jumped = slack_at(jumps)
+        has_jumped = jumped <= tried[best]
+        found = np.where(has_jumped[:, None], jumps, trials[best])
+        gain = lowest[live] - np.minimum(jumped, tried[best])
+
+        is_far = (np.abs(found - points[live]) > 0.99 * spans).any(axis=1)
+        travels = is_far & (gain > 0.01 * allowed[live])
+        points[live[gain > 0]] = found[gain > 0]
+        lowest[live] = np.minimum(lowest[live], np.minimum(jumped, tried[best]))
+        factors = np.where(travels, 2.0, np.where(has_jumped, 0.125, 0.5))
+        radii[live] = np.minimum(radii[live] * factors, radius)
         # A point that is clearly violated serves as a cut without being exact.
         floor = np.maximum(lowest[live] + allowed[live], -0.01 * lowest[live])
         reach = tried.max(axis=1) - lowest[live]
         going = travels | (reach > np.maximum(floor, allowed[live]))
         live = live[going & (radii[live] > 1e-16)]
     return points, lowest
+
+
+@lru_cache
+def _pattern(dimension: int) -> tuple[Floats, Floats]:
+    """Points u (p, dim) in [−1, 1]^dim, and the map from values to (g, H) of g·u + ½ uᵀHu."""
+    points = 2 * lattice(5 if dimension < 4 else 3, dimension) - 1
+    products = 0.5 * (points[:, :, None] * points[:, None]).reshape(len(points), -1)
+    design = np.column_stack([np.ones(len(points)), points, products])
+    return points, np.linalg.pinv(design, rcond=1e-10)[1:].T
+
+
+def _newton_steps(values: Floats, starts: Floats, is_free: np.ndarray) -> Floats:
+    """Steps (k, dim) from `starts` toward each fitted quadratic's minimum, along the free axes."""
+    count, dimension = starts.shape
+    values = values - values.min(axis=1, keepdims=True)
+    fit = values / (values.max(axis=1, keepdims=True) + _TINY) @ _pattern(dimension)[1]
+    hessians = fit[:, dimension:].reshape(count, dimension, dimension)
+    gradients = (fit[:, :dimension] + np.einsum("kij,kj->ki", hessians, starts)) * is_free
+    curvatures, axes = np.linalg.eigh(hessians * is_free[:, None] * is_free[:, :, None])
+    slopes = np.einsum("kij,ki->kj", axes, gradients)
+    # Where the fit is flat or concave, the step is 64 half widths downhill.
+    lengths = slopes / np.maximum(curvatures, np.abs(slopes) / 64 + 1e-12)
+    return -np.einsum("kij,kj->ki", axes, lengths) * is_free

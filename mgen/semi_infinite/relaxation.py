@@ -14,16 +14,19 @@ from mgen.lp import highs
 # HiGHS's tolerances are absolute, and 1e-10 at least. A solution of this size makes them 1e-13.
 _SIZE = 1e3
 _TOLERANCE = 1e-10
+_COST_SIZE = 100.0
+_RAY_TOLERANCE = 1e-12
+_ROUNDING = 2e-15  # of a sum, relative to its terms
 # Infeasibility is believed only if it outlasts loosening each row by these shares of that size.
 _LOOSENINGS = (0.0, 1e-13, 1e-11, 1e-9)
 
 
 class Relaxed(NamedTuple):
-    """`x` of an unbounded relaxation is a ray. `magnitudes` is |x| and room for its rounding."""
+    """`x` of an unbounded relaxation is a ray. Row a may be violated by `|a| @ leeway`."""
 
     status: Literal["optimal", "infeasible", "unbounded"]
     x: Floats
-    magnitudes: Floats
+    leeway: Floats
     multipliers: Floats
 
 
@@ -38,13 +41,13 @@ class Relaxation:
     def __init__(self, costs: Floats, basis: Floats, tolerance: float) -> None:
         n_variables = len(costs)
         self.rows, self.sides = np.zeros((0, n_variables)), np.zeros(0)
-        self._basis, self._tolerance = basis, tolerance
+        self._costs, self._basis, self._tolerance = costs, basis, tolerance
         self._lengths = np.zeros(0)
         self._unit = 0.0  # of y, as HiGHS sees it
         self._seeks_ray = False
         self._first = 1  # the model's column for our first row
         target = costs @ basis
-        self._cost_unit = float(np.abs(target).max()) / 100 or 1.0
+        self._cost_unit = float(np.abs(target).max()) / _COST_SIZE or 1.0
         self._target = target / self._cost_unit
         self._model = highs.new_model(
             dual_feasibility_tolerance=_TOLERANCE, simplex_scale_strategy=0
@@ -85,16 +88,28 @@ class Relaxation:
                 return answer
             self._load(seeks_ray=True)
         _, step, weights = self._run(deadline)
-        if self._target @ step > -1e-7 * _SIZE:
-            self._load()
-            answer = self._optimize(deadline)
-            if answer is not None:
-                return answer
-            if not self._target @ step < 0:
-                return self._without_solution("infeasible")
-            self._load(seeks_ray=True)
         ray = self._basis @ step
-        return Relaxed("unbounded", ray, self._magnitudes(ray, step), 0 * weights)
+        descent = -float(self._target @ step)
+        is_slight = descent < 1e-9 * _SIZE * _COST_SIZE
+        terms = float(np.abs(self._costs) @ np.abs(ray))
+        if not is_slight or descent * self._cost_unit > 100 * _RAY_TOLERANCE * terms:
+            leeway = self._leeway(ray, step, min(self._tolerance, _RAY_TOLERANCE))
+            return Relaxed("unbounded", ray, leeway, 0 * weights)
+        if descent > 0:
+            # The costs lie on the edge of the rows' cone, and miss it by rounding. Move them in.
+            inward = 1e-11 * _COST_SIZE / max(len(weights), 1)
+            self._target = (weights + inward) / self._lengths @ (self.rows @ self._basis)
+        self._load()
+        return self._optimize(deadline) or self._confirm_infeasible(deadline)
+
+    def _confirm_infeasible(self, deadline: float) -> Relaxed:
+        """HiGHS found no optimum of a feasible dual. Without costs it has to say why."""
+        self._target = 0 * self._target
+        self._load()
+        answer = self._optimize(deadline)
+        if answer is None or answer.status != "infeasible":
+            raise MasterError("HiGHS cannot tell whether the relaxation is bounded: bound x")
+        return answer
 
     def _optimize(self, deadline: float) -> Relaxed | None:
         """The optimum or a proof of infeasibility. None if the dual may have no solution."""
@@ -105,20 +120,20 @@ class Relaxation:
             if status != highs.ModelStatus.kUnbounded:
                 break
         else:
-            return self._without_solution("infeasible")
+            return Relaxed("infeasible", 0 * self._costs, 0 * self._costs, 0 * self.sides)
         if status != highs.ModelStatus.kOptimal:
             return None
         size = float(np.abs(step).max())
         step *= self._unit
         x = self._basis @ step
-        magnitudes = self._magnitudes(x, step)
+        leeway = self._leeway(x, step, self._tolerance)
         is_stale = bool(loosening) or not (size == 0 or 0.03 * _SIZE < size < 30 * _SIZE)
         if is_stale and size:
             self._unit *= size / _SIZE
         for _ in range(0 if loosening else 3):
             # Iterative refinement: solve for the correction to x, magnified.
             slack = self.rows @ x - self.sides
-            allowed = 0.5 * self._tolerance * (np.abs(self.rows) @ magnitudes + np.abs(self.sides))
+            allowed = 0.5 * (np.abs(self.rows) @ leeway + self._tolerance * np.abs(self.sides))
             errors = np.where(weights > 0, np.abs(slack), -slack)
             if not (errors > allowed).any():
                 break
@@ -132,17 +147,17 @@ class Relaxation:
             if status != highs.ModelStatus.kOptimal:
                 break
             x, step = x + self._basis @ (unit * correction), step + unit * correction
-            weights, magnitudes = corrected, self._magnitudes(x, step)
+            weights, leeway = corrected, self._leeway(x, step, self._tolerance)
         if is_stale:
             self._price(-self.sides / (self._lengths * self._unit))
-        return Relaxed("optimal", x, magnitudes, weights * self._cost_unit / self._lengths)
+        return Relaxed("optimal", x, leeway, weights * self._cost_unit / self._lengths)
 
-    def _without_solution(self, status: Literal["infeasible"]) -> Relaxed:
-        nothing = np.zeros(len(self._basis))
-        return Relaxed(status, nothing, nothing, np.zeros(len(self.sides)))
-
-    def _magnitudes(self, x: Floats, step: Floats) -> Floats:
-        return np.abs(x) + 0.01 * np.abs(self._basis) @ np.abs(step)
+    def _leeway(self, x: Floats, step: Floats, tolerance: float) -> Floats:
+        """`tolerance · |x|`, tightened as far as rounding allows where large terms cancel."""
+        sizes = np.abs(x) + 0.01 * np.abs(self._basis) @ np.abs(step)
+        terms = (np.abs(self.rows) @ sizes / self._lengths).max(initial=0.0)
+        sums = 30 * np.abs(step).max()
+        return sizes * max(tolerance * (sums / terms if terms > sums else 1.0), _ROUNDING)
 
     def _run(self, deadline: float) -> tuple[highs.ModelStatus, Floats, Floats]:
         """The status, y and λ, in HiGHS's units."""
