@@ -53,6 +53,6 @@ def run(data: Path) -> None:
     print_header(
         "set", "triplets × features", "options", "status", "gap", "iterations", "seconds", "peak MB"
     )
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+    with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
         for case in CASES:
             pool.submit(measure, data, *case).result()

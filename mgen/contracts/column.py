@@ -31,11 +31,12 @@ class Column:
 
     block: int = 0
     _indices: Indices | None = None  # None when `_values` is dense
+    _length: int | None = None  # only a sparse vector states one
+    _key: Hashable | None = None
 
     def __init__(self, cost: float, coefficients: Any, *, payload: Any = None) -> None:
         self.cost = float(cost)
         self.payload = payload
-        self._length: int | None = None  # only a sparse vector states one
         if isinstance(coefficients, np.ndarray):
             self._values = coefficients.astype(float)
         elif isinstance(coefficients, Mapping):
@@ -95,19 +96,43 @@ class Column:
     def magnitude(self, rows: Floats) -> float:
         """`|rows| · |coefficients|`, the size against which rounding in `dot` is judged."""
         touched = rows if self._indices is None else rows[self._indices]
-        return float(np.abs(self._values * touched).sum())
+        return float(np.abs(self._values).dot(np.abs(touched)))
 
     def key(self) -> Hashable | None:
         """Equal for duplicates. None means that the column is never a duplicate."""
-        if self._indices is None:
-            return self.block, self.cost, hash(self._values.tobytes())
-        return self.block, self.cost, hash(self._values.tobytes()), hash(self._indices.tobytes())
+        if self._key is None:
+            places = None if self._indices is None else hash(self._indices.tobytes())
+            self._key = self.block, self.cost, hash(self._values.tobytes()), places
+        return self._key
 
     def replace(self, **attributes: Any) -> Self:
         """A shallow copy with these attributes changed."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, **attributes)
+        twin.__dict__.update(self.__dict__, _key=None, **attributes)
         return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_key": None}  # hashes differ between processes
+
+    def resized(self, n_kept: int, tail: Floats) -> Self:
+        """A copy with the first `n_kept` coefficients, followed by those in `tail`."""
+        if self._indices is None:
+            return self.replace(_values=np.concatenate([self._values[:n_kept], tail]))
+        kept = self._indices < n_kept
+        return self.replace(
+            _indices=np.concatenate([self._indices[kept], n_kept + np.arange(len(tail))]),
+            _values=np.concatenate([self._values[kept], tail]),
+            _length=self._length and n_kept + len(tail),
+        )
+
+    def plain(self) -> Column:
+        """The same column as a plain `Column`, which is what a checkpoint stores."""
+        if type(self) is not Column:
+            raise TypeError(
+                f"a checkpoint cannot hold a {type(self).__name__}: give it a method plain() that "
+                "returns an mgen.Column with all that your master needs"
+            )
+        return self
 
     @classmethod
     def compress(
@@ -154,6 +179,16 @@ class Aggregate(Column):
         self.block = columns[0].block
         parts, shares = zip(*expand(columns, shares), strict=True)
         self.parts, self.shares = type(parts[0]).compress(parts, np.array(shares), n_rows)
+
+
+def stacked(columns: Sequence[Column], n_rows: int) -> Floats | None:
+    """The coefficients as (len(columns), n_rows), if all are plain dense columns of that length."""
+    vectors = [c._values for c in columns if type(c) is Column and c._indices is None]
+    try:
+        matrix = np.array(vectors)
+    except ValueError:
+        return None
+    return matrix if matrix.shape == (len(columns), n_rows) else None
 
 
 def expand(columns: Sequence[Column], weights: Floats) -> list[tuple[Any, float]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -9,6 +10,9 @@ import numpy as np
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
+from mgen.contracts.row import Row
+
+_VECTORS = ("rows", "blocks", "private_rows")
 
 
 @dataclass(eq=False)
@@ -30,6 +34,10 @@ class Duals:
         out, since it then equals `cost_weight` times the primal objective.
     block : int
         The block that the receiving oracle prices.
+    added_rows : tuple of Row
+        The generated rows that bind columns. Theirs are the last entries of `rows`.
+    private_rows : array
+        The duals of the rows that bind only ordinary variables.
     """
 
     rows: Floats
@@ -37,6 +45,9 @@ class Duals:
     blocks: Floats = field(default_factory=lambda: np.zeros(0))
     objective: float | None = None
     block: int = 0
+    added_rows: tuple[Row, ...] = ()
+    private_rows: Floats = field(default_factory=lambda: np.zeros(0))
+    _judge: Callable[[Column], bool] | None = field(default=None, repr=False)  # set by the loop
 
     def __post_init__(self) -> None:
         self.rows = np.asarray(self.rows, dtype=float)
@@ -50,6 +61,15 @@ class Duals:
     def reduced_cost(self, cost: float, coefficients: Any) -> float:
         """`cost_weight · cost − rows · coefficients − block_dual`. Negative improves."""
         return self.cost_weight * cost - Column(cost, coefficients).dot(self.rows) - self.block_dual
+
+    def improves(self, column: Column) -> bool:
+        """Whether the loop would add this column: it is new, and its reduced cost is negative."""
+        if self._judge is not None:
+            return self._judge(column)
+        return self.cost_weight * column.cost - column.dot(self.rows) - self.block_dual < 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_judge": None}
 
     def replace(self, **attributes: Any) -> Self:
         """A shallow copy with these attributes changed."""
@@ -66,15 +86,15 @@ class Duals:
         assert self.objective is not None
         assert other.objective is not None
         keep = 1.0 - share
-        return self.replace(
-            rows=keep * self.rows + share * other.rows,
-            blocks=keep * self.blocks + share * other.blocks if len(self.blocks) else self.blocks,
-            objective=keep * self.objective + share * other.objective,
-        )
+        mixed = {
+            name: keep * mine + share * getattr(other, name)
+            for name in _VECTORS
+            if len(mine := getattr(self, name))
+        }
+        return self.replace(objective=keep * self.objective + share * other.objective, **mixed)
 
     def scaled(self, factor: float) -> Self:
         """Every dual value, and their objective, times `factor`."""
         assert self.objective is not None
-        return self.replace(
-            rows=factor * self.rows, blocks=factor * self.blocks, objective=factor * self.objective
-        )
+        vectors = {name: factor * getattr(self, name) for name in _VECTORS}
+        return self.replace(objective=factor * self.objective, **vectors)

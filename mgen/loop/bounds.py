@@ -36,6 +36,20 @@ def lagrangian(
     return value
 
 
+def estimated_bound(
+    master: MasterProblem[Any, Any],
+    duals: Duals,
+    reduced_costs: Sequence[float],
+    total_weight: float,
+) -> float:
+    """The Lagrangian with today's total weight where no limit is known. It proves nothing."""
+    if master.blocks or total_weight > 0:
+        return lagrangian(master, duals, reduced_costs, total_weight)
+    assert duals.objective is not None
+    rounding = 1e-9 * (master.min_column_cost or float(abs(duals.rows).max(initial=0.0)))
+    return proven_bound(master, duals, reduced_costs, [rounding])[0]
+
+
 def proven_bound(
     master: MasterProblem[Any, Any],
     duals: Duals,

@@ -14,6 +14,7 @@ from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Aggregate, Column
 from mgen.contracts.errors import ColumnLimitWarning
 from mgen.contracts.master import MasterProblem, MasterSolution
+from mgen.contracts.row import Row
 
 # The limit is blamed for a stall when this many full iterations leave this much of the gap.
 _REVIEW_PERIOD = 300
@@ -47,6 +48,13 @@ class Bundle:
         if columns:
             self.master.add_columns(columns)
         self.seconds += time.perf_counter() - started
+
+    def add_rows(self, rows: Sequence[Row]) -> None:
+        """Give the master these rows, which lengthen the columns that it holds."""
+        started = time.perf_counter()
+        self.master.add_rows(rows)  # type: ignore[attr-defined]
+        self.seconds += time.perf_counter() - started
+        self.keys = {column.key() for column in self.master.columns}
 
     def _make_room(
         self, columns: Sequence[Column], solution: MasterSolution[Any], gap: float

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal
+from typing import Any, Literal
 
-from mgen.loop.result import Iteration
+from mgen.contracts.row import Candidate, Row
+from mgen.loop.result import Iteration, Result
 from mgen.stabilization.base import Stabilizer
 
 
@@ -40,6 +42,15 @@ class Options:
         Called with each `Iteration`. A true return value ends the run as "interrupted".
     progress : bool
         Show a live display on standard error.
+    separate : callable or None
+        Given each `Candidate` solution, it returns `Row`s that the candidate violates.
+    warm_start : Result or None
+        Start with this result's columns, which must be valid in this problem too.
+    checkpoint : path or None
+        Save the columns and the history here, every `checkpoint_interval` seconds and at the end.
+    checkpoint_interval : float
+    resume : bool
+        Go on from the checkpoint if it exists. Without this, an existing file is an error.
     """
 
     gap: float = 1e-6
@@ -53,9 +64,14 @@ class Options:
     patience: int = 10_000
     callback: Callable[[Iteration], object] | None = None
     progress: bool = False
+    separate: Callable[[Candidate], Iterable[Row] | None] | None = None
+    warm_start: Result[Any, Any] | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint_interval: float = 30.0
+    resume: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("gap", "absolute_gap", "tolerance", "min_improvement"):
+        for name in ("gap", "absolute_gap", "tolerance", "min_improvement", "checkpoint_interval"):
             self._require(name, Real, 0)
         self._require("patience", Integral, 1)
         limits = [("time_limit", Real, 0), ("max_iterations", Integral, 1)]
@@ -68,8 +84,13 @@ class Options:
                 "stabilization must be 'auto', None or a stabiliser such as mgen.Smoothing(), "
                 f"not {chosen!r}"
             )
-        if self.callback is not None and not callable(self.callback):
-            raise ValueError(f"callback must be a function, not {self.callback!r}")
+        for name in ("callback", "separate"):
+            if not (getattr(self, name) is None or callable(getattr(self, name))):
+                raise ValueError(f"{name} must be a function, not {getattr(self, name)!r}")
+        if not isinstance(self.warm_start, Result | None):
+            raise ValueError(f"warm_start must be an mgen.Result, not {self.warm_start!r}")
+        if self.resume and self.checkpoint is None:
+            raise ValueError("resume needs the path of a checkpoint")
 
     def _require(self, name: str, kind: type, least: int) -> None:
         value = getattr(self, name)

@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Container, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from mgen.contracts.column import Column
+import numpy as np
+
+from mgen.contracts.column import Column, stacked
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.master import MasterProblem
 from mgen.contracts.oracle import OracleLike, Priced, as_oracle
-from mgen.loop.bounds import lagrangian, proven_bound
+from mgen.loop.bounds import estimated_bound, proven_bound
 from mgen.loop.options import Options
 from mgen.stabilization.base import PricingRound
 
@@ -69,26 +72,23 @@ class Pricer:
 
         for position in range(len(self.oracles)):
             block = position if self.n_blocks > 1 else 0
-            answer = self._ask(position, duals, block)
-            costs = self._reduced_costs(position, answer.columns, duals, block)
+            judge = partial(self._would_add, master_duals, held, block)
+            answer = self._ask(position, duals.replace(block=block, _judge=judge))
             least, size = 0.0, least_size
-            if costs:
+            if columns := answer.columns:
+                costs, at_master = self._reduced_costs(position, columns, duals, master_duals, block)
                 least = min(costs)
                 best = costs.index(least)
-                size = max(size, _size(answer.columns[best], duals, block))
-                at_master = costs
-                if duals is not master_duals:
-                    at_master = self._reduced_costs(position, answer.columns, master_duals, block)
+                size = max(size, _size(columns[best], duals, block))
                 if least < found[block]:
                     found[block], found_at_master[block] = least, at_master[best]
-                threshold = -max(self.options.tolerance * size, self.options.min_improvement)
-                for column, cost in zip(answer.columns, at_master, strict=True):
+                threshold = self._threshold(size)
+                for column, cost in zip(columns, at_master, strict=True):
                     if cost < threshold:
                         if column.block != block:
                             column = column.replace(block=block)
-                        key = column.key() or id(column)
-                        if key not in held:
-                            improving.setdefault(key, (cost, column))
+                        if (key := column.key() or id(column)) not in held:
+                            improving[key] = cost, column
             tolerances[block] = max(tolerances[block], self.options.tolerance * size)
             proven[block] = min(proven[block], self._claim(position, answer, least, size, duals))
 
@@ -101,14 +101,22 @@ class Pricer:
             columns=[column for _, column in sorted(improving.values(), key=itemgetter(0))],
             bound=bound,
             proof=proof,
-            estimate=lagrangian(self.master, duals, found, total_weight),
-            estimate_at_master=lagrangian(self.master, master_duals, found_at_master, total_weight),
+            estimate=estimated_bound(self.master, duals, found, total_weight),
+            estimate_at_master=estimated_bound(self.master, master_duals, found_at_master, total_weight),
             noise=max(total_weight, self._least_weight) * max(tolerances),
         )
 
-    def _ask(self, position: int, duals: Duals, block: int) -> Priced[Any]:
-        # Its own copy, so that an oracle that edits the duals cannot spoil a bound.
-        own = duals.replace(rows=duals.rows.copy(), block=block)
+    def _threshold(self, size: float) -> float:
+        return -max(self.options.tolerance * size, self.options.min_improvement)
+
+    def _would_add(self, duals: Duals, held: Container[Any], block: int, column: Column) -> bool:
+        cost = duals.cost_weight * column.cost - column.dot(duals.rows) - _block_dual(duals, block)
+        if not cost < self._threshold(_size(column, duals, block)):
+            return False
+        return (column.replace(block=block).key() or id(column)) not in held
+
+    def _ask(self, position: int, own: Duals) -> Priced[Any]:
+        own.rows = own.rows.copy()  # so that an oracle that edits its duals cannot spoil a bound
         started = time.perf_counter()
         try:
             answer = self.oracles[position].price(own)
@@ -125,10 +133,28 @@ class Pricer:
         return answer
 
     def _reduced_costs(
+        self, position: int, columns: Sequence[Column], duals: Duals, master: Duals, block: int
+    ) -> tuple[list[float], list[float]]:
+        """At `duals` and at the master's duals. Many dense columns take one matrix product."""
+        is_batch = len(columns) > 4 and not duals.added_rows
+        if is_batch and (matrix := stacked(columns, len(duals.rows))) is not None:
+            costs = np.array([column.cost for column in columns])
+            first, second = (
+                (at.cost_weight * costs - matrix.dot(at.rows) - _block_dual(at, block)).tolist()
+                for at in (duals, master)
+            )
+            if math.isfinite(sum(first)):
+                if not duals.cost_weight:
+                    self.largest_cost = max(self.largest_cost, float(np.abs(costs).max()))
+                return first, second
+        first = self._checked_costs(position, columns, duals, block)
+        return first, first if duals is master else self._checked_costs(position, columns, master, block)
+
+    def _checked_costs(
         self, position: int, columns: Sequence[Column], duals: Duals, block: int
     ) -> list[float]:
         rows, cost_weight = duals.rows, duals.cost_weight
-        block_dual = float(duals.blocks[block]) if len(duals.blocks) else 0.0
+        block_dual = _block_dual(duals, block)
         costs = []
         try:
             for column in columns:
@@ -138,12 +164,16 @@ class Pricer:
                 if not math.isfinite(cost):
                     part = "coefficients hold" if math.isfinite(column.cost) else "cost is"
                     raise ValueError(f"its {part} NaN or infinity")
+                if duals.added_rows:
+                    _check_added_rows(column, duals)
                 if not cost_weight:
                     self.largest_cost = max(self.largest_cost, abs(column.cost))
                 costs.append(cost)
         except ValueError as fault:
-            name = self.name(position)
-            raise OracleError(f"oracle {name} returned a bad column: {fault}") from None
+            message = f"oracle {self.name(position)} returned a bad column: {fault}"
+            if duals.added_rows:
+                message += ". It must price the generated rows in duals.added_rows too"
+            raise OracleError(message) from None
         return costs
 
     def _claim(
@@ -166,7 +196,18 @@ class Pricer:
         return least if answer.exact else min(float(claim), least)
 
 
+def _block_dual(duals: Duals, block: int) -> float:
+    return float(duals.blocks[block]) if len(duals.blocks) else 0.0
+
+
 def _size(column: Column, duals: Duals, block: int) -> float:
     """The sum of the absolute terms in a column's reduced cost."""
-    block_dual = abs(float(duals.blocks[block])) if len(duals.blocks) else 0.0
+    block_dual = abs(_block_dual(duals, block))
     return abs(duals.cost_weight * column.cost) + column.magnitude(duals.rows) + block_dual
+
+
+def _check_added_rows(column: Column, duals: Duals) -> None:
+    given = column.dense(len(duals.rows))[-len(duals.added_rows) :]
+    for row, value in zip(duals.added_rows, given.tolist(), strict=True):
+        if not math.isclose(value, row.entry(column), rel_tol=1e-9, abs_tol=1e-12):
+            raise ValueError(f"it has {value:g} in a row that gives it {row.entry(column):g}")

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Generic, NamedTuple
+from typing import TYPE_CHECKING, Generic, Literal, NamedTuple
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import expand
 from mgen.contracts.oracle import ColumnT, DualsT
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 
 class Status(StrEnum):
@@ -42,7 +47,8 @@ class Iteration(NamedTuple):
 
     `objective`, `bound` and `gap` are the best so far. `columns` counts those that the master was
     solved with, and `added` the new ones found. `seconds` runs from the start, while
-    `master_seconds` and `pricing_seconds` belong to this iteration alone.
+    `master_seconds` and `pricing_seconds` belong to this iteration alone. Separation counts as
+    pricing.
     """
 
     iteration: int
@@ -54,6 +60,7 @@ class Iteration(NamedTuple):
     master_seconds: float
     pricing_seconds: float
     seconds: float
+    added_rows: int = 0
 
     def __str__(self) -> str:
         return (
@@ -62,6 +69,23 @@ class Iteration(NamedTuple):
             f"{self.columns} columns (+{self.added}), "
             f"master {self.master_seconds:.3f} s, pricing {self.pricing_seconds:.3f} s"
         )
+
+
+class History(list[Iteration]):
+    """The iterations of a run."""
+
+    def to_frame(self) -> pd.DataFrame:
+        """A table indexed by iteration, with NaN where a value is missing."""
+        import pandas as pd
+
+        table = pd.DataFrame(self, columns=list(Iteration._fields)).set_index("iteration")
+        return table.astype(dict.fromkeys(["objective", "bound", "gap"], float))
+
+    def plot(self, x: Literal["iteration", "seconds"] = "iteration") -> Figure:
+        """Draw the bounds, the gap, the columns held and the time. Needs the extra `plot`."""
+        from mgen.reports.plots import plot
+
+        return plot([self], x)
 
 
 @dataclass(repr=False, eq=False)
@@ -84,7 +108,7 @@ class Result(Generic[ColumnT, DualsT]):
         The values of the master's ordinary variables.
     duals : Duals or None
         Those that prove `bound` or infeasibility. Without a proof, the master's last.
-    history : list of Iteration
+    history : History
     seconds : float
     """
 
@@ -96,7 +120,7 @@ class Result(Generic[ColumnT, DualsT]):
     weights: Floats
     variables: Floats | None
     duals: DualsT | None
-    history: list[Iteration]
+    history: History
     seconds: float
 
     @property
@@ -107,6 +131,10 @@ class Result(Generic[ColumnT, DualsT]):
     def expand(self) -> list[tuple[ColumnT, float]]:
         """The solution as (column, weight) pairs: original columns only, positive weights only."""
         return expand(self.columns, self.weights)
+
+    def plot(self, x: Literal["iteration", "seconds"] = "iteration") -> Figure:
+        """As `History.plot`."""
+        return self.history.plot(x)
 
     def _summary(self) -> dict[str, str]:
         return {
@@ -121,3 +149,10 @@ class Result(Generic[ColumnT, DualsT]):
     def __repr__(self) -> str:
         lines = [f"  {name:<11}{text}" for name, text in self._summary().items()]
         return "\n".join([type(self).__name__, *lines])
+
+    def _repr_html_(self) -> str:
+        rows = (
+            f'<tr><th>{name}</th><td style="text-align: left">{html.escape(text)}</td></tr>'
+            for name, text in self._summary().items()
+        )
+        return f"<table>{''.join(rows)}</table>"

@@ -10,14 +10,18 @@ from typing import Any, Generic
 
 import numpy as np
 
-from mgen.contracts.errors import MasterError, OracleError
+from mgen.contracts.errors import OracleError
 from mgen.contracts.master import MasterProblem, MasterSolution, SolveRequest
 from mgen.contracts.oracle import ColumnT, DualsT, OracleLike
+from mgen.contracts.row import Candidate
 from mgen.loop.best import Best
 from mgen.loop.bundle import Bundle
+from mgen.loop.continuity import Continuity
 from mgen.loop.options import Options
 from mgen.loop.pricing import CLAIM_SLACK, Pricer
-from mgen.loop.result import Iteration, Result, Status, relative_gap
+from mgen.loop.result import History, Iteration, Result, Status, relative_gap
+from mgen.loop.separation import violated_rows
+from mgen.loop.solutions import checked_solution
 from mgen.stabilization import Proximal, choose_stabilizer
 from mgen.stabilization.base import PricingRound
 
@@ -78,7 +82,11 @@ class Run(Generic[ColumnT, DualsT]):
             raise TypeError(f"the master must be an mgen.MasterProblem, not {master!r}")
         self.master = master
         self.options = options
-        self.history: list[Iteration] = []
+        if options.separate is not None and not hasattr(master, "add_rows"):
+            raise TypeError(f"separate needs add_rows(rows), which {type(master).__name__} lacks")
+        self._continuity = Continuity(master, options)
+        self.history = self._continuity.history
+        self._n_earlier = len(self.history)
         self._pricer = Pricer(master, oracles, options)
         self._bundle = Bundle(master, options.max_columns)
         self._stabilizer = choose_stabilizer(master, options.stabilization)
@@ -90,15 +98,15 @@ class Run(Generic[ColumnT, DualsT]):
         self._mark = (math.inf, -math.inf)  # both sides of the gap when one last moved
         self._idle_iterations = 0
         self._master_seconds = 0.0
-        self._started = time.perf_counter()
-        self._seconds = 0.0
+        self._seconds = self.history[-1].seconds if self.history else 0.0
+        self._started = time.perf_counter() - self._seconds
         limit = math.inf if options.time_limit is None else options.time_limit
-        self._deadline = self._started + limit
+        self._deadline = time.perf_counter() + limit
 
     def __iter__(self) -> Iterator[Iteration]:
         if not self.options.progress:
             return self
-        from mgen.loop.progress import shown  # rich is slow to import
+        from mgen.reports.progress import shown  # rich is slow to import
 
         return shown(self)
 
@@ -107,6 +115,8 @@ class Run(Generic[ColumnT, DualsT]):
             raise StopIteration
         try:
             record = self._step()
+            if self._ending is None:
+                self._continuity.save(self._best.columns, self._last_duals, is_final=False)
             if self.options.callback is not None and self.options.callback(record):
                 self._end(Status.INTERRUPTED, "the callback asked to stop")
         except Exception as error:
@@ -142,7 +152,7 @@ class Run(Generic[ColumnT, DualsT]):
             weights=solution.weights if solution else np.zeros(len(columns)),
             variables=solution.variables if solution else None,
             duals=best.proof if proves_bound else self._last_duals,
-            history=list(self.history),
+            history=History(self.history),
             seconds=self._seconds,
         )
 
@@ -154,22 +164,55 @@ class Run(Generic[ColumnT, DualsT]):
 
     def _finish(self) -> None:
         self.master.finish(self.result)
+        self._continuity.save(self._best.columns, self._last_duals, is_final=True)
 
     def _step(self) -> Iteration:
         self._master_seconds = self._bundle.seconds = self._pricer.seconds = 0.0
         solution = self._solve_master()
-        held, added = len(self.master.columns), 0
-        if solution is not None and not self._is_proven():
-            is_ray = solution.duals.cost_weight == 0
-            priced = self._price_ray(solution) if is_ray else self._price(solution)
-            self._judge_progress(solution, priced)
-            if self._ending is None:
-                added = len(priced.columns)
-                # Until it is feasible, a master's infeasibility is the gap that has to fall.
-                gap = solution.duals.objective if is_ray else self._best.working_gap
-                self._bundle.admit(priced.columns, solution, gap)
-                self._prefer_proximal_once_merged()
-        return self._record(held, added)
+        held = len(self.master.columns)
+        if solution is None:
+            return self._record(held)
+        columns = self._continuity.take_inherited(solution.duals, self._bundle.keys)
+        if added_rows := 0 if columns else self._separate(solution):
+            return self._record(held, added_rows=added_rows)
+        if not columns:
+            columns = self._accept_and_price(solution)
+        if self._ending is not None:
+            return self._record(held)
+        # Until it is feasible, a master's infeasibility is the gap that has to fall.
+        gap = self._best.working_gap if solution.duals.cost_weight else solution.duals.objective
+        self._bundle.admit(columns, solution, gap)
+        self._prefer_proximal_once_merged()
+        return self._record(held, len(columns))
+
+    def _separate(self, solution: MasterSolution[Any]) -> int:
+        """Add the rows that the solution violates, and count them."""
+        if self.options.separate is None or solution.objective is None:
+            return 0
+        started = time.perf_counter()
+        columns = tuple(self.master.columns)
+        candidate = Candidate(solution.objective, columns, solution.weights, solution.variables)
+        rows = violated_rows(self.options.separate, candidate)
+        self._pricer.seconds += time.perf_counter() - started
+        if rows:
+            self._bundle.add_rows(rows)
+            self._stabilizer = choose_stabilizer(self.master, self.options.stabilization)
+        return len(rows)
+
+    def _accept_and_price(self, solution: MasterSolution[Any]) -> list[Any]:
+        """Take the master's solution, and find the columns that would improve it."""
+        is_unbounded = solution.objective is not None and math.isinf(solution.objective)
+        if is_unbounded and self.options.separate is not None:
+            self._end(Status.STALLED, "the master is unbounded with the rows so far: bound it")
+            return []
+        self._best.offer_solution(solution, self.master.columns)
+        if is_unbounded:
+            self._end(Status.UNBOUNDED, "the columns found make the objective unbounded")
+        if is_unbounded or self._is_proven():
+            return []
+        priced = self._price(solution) if solution.duals.cost_weight else self._price_ray(solution)
+        self._judge_progress(solution, priced)
+        return priced.columns
 
     def _solve_master(self) -> MasterSolution[Any] | None:
         request = SolveRequest(self._accuracy, self._deadline, self._stabilizer.proximal_term())
@@ -181,32 +224,9 @@ class Run(Generic[ColumnT, DualsT]):
             return None
         finally:
             self._master_seconds = time.perf_counter() - started
-        self._check(solution)
+        solution = checked_solution(self.master, solution)
         self._last_duals = solution.duals
-        self._best.offer_solution(solution, self.master.columns)
-        if self._best.upper == -math.inf:
-            self._end(Status.UNBOUNDED, "the columns found make the objective unbounded")
-            return None
         return solution
-
-    def _check(self, solution: MasterSolution[Any]) -> None:
-        """Reject a malformed solution, and fill in the dual objective of an exact one."""
-        duals, fault = solution.duals, None
-        if len(solution.weights) != len(self.master.columns):
-            fault = f"{len(solution.weights)} weights for {len(self.master.columns)} columns"
-        elif len(duals.blocks) != len(self.master.blocks):
-            fault = f"{len(duals.blocks)} block duals for {len(self.master.blocks)} blocks"
-        elif duals.cost_weight not in (0, self._best.sign):
-            fault = f"cost_weight={duals.cost_weight}, where it must be {self._best.sign:g}"
-        elif math.isnan(duals.rows.dot(duals.rows) + (solution.objective or 0)):
-            fault = "NaN in its objective or duals"
-        elif duals.objective is None:
-            if solution.objective is None:
-                fault = "neither an objective nor duals.objective"
-            else:
-                solution.duals = duals.replace(objective=self._best.sign * solution.objective)
-        if fault:
-            raise MasterError(f"master {type(self.master).__name__} returned {fault}")
 
     def _price(self, solution: MasterSolution[Any]) -> PricingRound:
         """Price at the stabiliser's points until one gives a column or closes the gap."""
@@ -300,7 +320,7 @@ class Run(Generic[ColumnT, DualsT]):
         ):
             self._stabilizer = Proximal(center=self._stabilizer.center)
 
-    def _record(self, held: int, added: int) -> Iteration:
+    def _record(self, held: int, added: int = 0, added_rows: int = 0) -> Iteration:
         now = time.perf_counter()
         self._seconds = now - self._started
         objective, bound = self._best.objective, self._best.bound
@@ -314,11 +334,12 @@ class Run(Generic[ColumnT, DualsT]):
             self._master_seconds + self._bundle.seconds,
             self._pricer.seconds,
             self._seconds,
+            added_rows,
         )
         self.history.append(record)
         logger.info("%s", record)
         if now >= self._deadline:
             self._end(Status.TIME_LIMIT, "solve again with the same master to go on")
-        if record.iteration == self.options.max_iterations:
+        if record.iteration - self._n_earlier == self.options.max_iterations:
             self._end(Status.ITERATION_LIMIT, "solve again with the same master to go on")
         return record

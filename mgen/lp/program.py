@@ -71,6 +71,26 @@ class LinearProgram:
         self.upper = np.concatenate([self.upper, upper])
         self.entries.extend(entries)
 
+    def add_rows(self, lower: Floats, upper: Floats, matrix: Floats) -> None:
+        """Append the rows of `matrix` (k, n_variables). The basis stays dual feasible."""
+        first = len(self.row_lower)
+        self.row_lower, self.row_upper = np.r_[self.row_lower, lower], np.r_[self.row_upper, upper]
+        for position in np.flatnonzero(matrix.any(axis=0)):
+            (rows, values), new = self.entries[position], np.flatnonzero(matrix[:, position])
+            self.entries[position] = np.r_[rows, first + new], np.r_[values, matrix[new, position]]
+        self.units.add_rows(lower, upper)
+        if self.units.observe(first + matrix.nonzero()[0], matrix[matrix != 0]) or self._in_phase_one:
+            self._is_loaded = False
+        if self._is_loaded:
+            units = self.units.rows[first:]
+            scaled = sparse.csr_array(matrix * self.units.variable / units[:, None])
+            status = self._model.addRows(
+                len(lower), lower / units, upper / units,
+                scaled.nnz, scaled.indptr[:-1], scaled.indices + self._n_helpers, scaled.data,
+            )  # fmt: skip
+            highs.check(status, "a row: its coefficients are too large beside the others")
+            self._model.setOptionValue("simplex_strategy", highs.DUAL_SIMPLEX)
+
     def remove_variables(self, positions: Indices) -> None:
         """Drop the variables at these ascending positions."""
         if self._is_loaded:

@@ -6,27 +6,27 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
-from mgen.contracts.arrays import Floats
+from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.master import ProximalTerm
 from mgen.lp.program import LinearProgram
 
 
-def solve_proximal(program: LinearProgram, term: ProximalTerm) -> tuple[Floats, Floats] | None:
+def solve_proximal(program: LinearProgram, term: ProximalTerm, soft: Indices) -> tuple[Floats, Floats] | None:
     """The values and the row duals under the proximal term, or None if the QP solver fails.
 
-    The term covers the first len(term.center) rows. In the primal, each of them gains a residual
+    The term covers the rows numbered in `soft`. In the primal, each of them gains a residual
     r_i, and the program becomes
 
         min costs · x + center · r + step/2 · ‖r‖²   s.t.  row_lower ≤ A x + r ≤ row_upper,
 
     whose duals on those rows are center + step · r.
     """
-    n_soft, n_variables = len(term.center), len(program.costs)
+    n_variables = len(program.costs)
     row_units, unit, cost_unit = program.units.rows, program.units.variable, program.cost_unit
-    soft_units = row_units[:n_soft]
+    soft_units = row_units[soft]
     rows = sparse.diags_array(unit / row_units) @ program.matrix()
     limited = sparse.block_array(
-        [[rows, sparse.eye_array(len(row_units), n_soft)], [sparse.eye_array(n_variables), None]],
+        [[rows, sparse.eye_array(len(row_units), format="csc")[:, soft]], [sparse.eye_array(n_variables), None]],
         format="csr",
     )
     lower = np.r_[program.row_lower / row_units, program.lower / unit]
@@ -48,7 +48,10 @@ def solve_proximal(program: LinearProgram, term: ProximalTerm) -> tuple[Floats, 
     ).solve()
     if solution.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
         return None
-    values, residuals = np.split(np.array(solution.x), [n_variables])
+    values, duals = np.array(solution.x)[:n_variables], np.zeros(len(lower))
+    multipliers = np.split(np.array(solution.z), np.cumsum([equal.sum(), above.sum()]))
+    for kind, sign, multiplier in zip((equal, above, below), (-1, 1, -1), multipliers, strict=True):
+        duals[kind] += sign * multiplier
     # An interior point never reaches zero, and an idle column has to look idle.
     values[np.abs(values) < 1e-7 * np.abs(values).max(initial=0.0)] = 0.0
-    return values * unit, term.center + term.step * residuals * soft_units
+    return values * unit, duals[: len(row_units)] * cost_unit / row_units

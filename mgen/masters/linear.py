@@ -13,6 +13,7 @@ from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, ProximalTerm, SolveRequest
+from mgen.contracts.row import Row, with_rows
 from mgen.lp.program import Entries, LinearProgram
 
 
@@ -43,6 +44,11 @@ class LinearMaster(MasterProblem[Column, Duals]):
         Convexity rows, one for each oracle. A number n stands for n times `Block()`.
     variables : sequence of Variable
         Ordinary variables. Their values come back in `result.variables`.
+    n_private_rows : int
+        The last so many rows bind only the ordinary variables. Columns and `duals.rows` leave
+        them out.
+    initial_duals : array of shape (n_rows,), or None
+        A guess of the optimal duals. Pricing starts there, and so does stabilisation.
     offset : float
         A constant in the objective.
     max_total_weight, min_column_cost : float or None
@@ -61,6 +67,8 @@ class LinearMaster(MasterProblem[Column, Duals]):
         columns: Iterable[Column] = (),
         blocks: int | Sequence[Block] = (),
         variables: Sequence[Variable] = (),
+        n_private_rows: int = 0,
+        initial_duals: ArrayLike | None = None,
         offset: float = 0.0,
         max_total_weight: float | None = None,
         min_column_cost: float | None = None,
@@ -79,7 +87,20 @@ class LinearMaster(MasterProblem[Column, Duals]):
             np.r_[self.row_lower, [block.lower for block in self.blocks]],
             np.r_[self.row_upper, [block.multiplicity for block in self.blocks]],
         )
-        self._check_given(self.variables, "variable")
+        # Where each kind of row stands in the program. Generated rows come after the blocks.
+        n_rows = len(self.row_lower)
+        if not 0 <= n_private_rows <= n_rows:
+            raise ValueError(f"n_private_rows must be from 0 to {n_rows}, not {n_private_rows}")
+        self._public, self._private = np.split(np.arange(n_rows), [n_rows - n_private_rows])
+        self._convexity = n_rows + np.arange(len(self.blocks))
+        self._added_rows: tuple[Row, ...] = ()
+        self._guess = None if initial_duals is None else np.array(initial_duals, dtype=float)
+        if self._guess is not None and (
+            self._guess.shape != self._public.shape or not np.isfinite(self._guess).all()
+        ):
+            raise ValueError(f"initial_duals must be {len(self._public)} finite numbers")
+
+        self._check_given(self.variables, "variable", n_rows)
         self._program.add_variables(
             self._sign * np.array([variable.cost for variable in self.variables]),
             np.array([variable.lower for variable in self.variables]),
@@ -88,7 +109,7 @@ class LinearMaster(MasterProblem[Column, Duals]):
         )
         self._variable_matrix = self._program.matrix().T
         starting = list(columns)
-        self._check_given(starting, "starting column")
+        self._check_given(starting, "starting column", len(self._public))
         self.add_columns(starting)
 
     def add_columns(self, columns: Sequence[Column]) -> None:
@@ -106,7 +127,31 @@ class LinearMaster(MasterProblem[Column, Duals]):
         self._program.remove_variables(np.array(positions, dtype=int) + len(self.variables))
         super().remove_columns(positions)
 
+    def add_rows(self, rows: Sequence[Row]) -> None:
+        """Append rows. Those that bind columns lengthen every column, and `duals.rows`."""
+        n_variables, first = len(self.variables), len(self._program.row_lower)
+        matrix = np.zeros((len(rows), n_variables + len(self.columns)))
+        for entries, row in zip(matrix, rows, strict=True):
+            entries[:n_variables] = 0.0 if row.variables is None else row.variables
+            entries[n_variables:] = [row.entry(column) for column in self.columns]
+        lower, upper = np.array([(row.lower, row.upper) for row in rows], dtype=float).T
+        self._program.add_rows(lower, upper, matrix)
+        self._variable_matrix = self._program.matrix()[:, :n_variables].T
+
+        is_public = np.array([row.coefficient is not None for row in rows])
+        if public := [row for row in rows if row.coefficient is not None]:
+            self.columns = [with_rows(column, len(self._public), public) for column in self.columns]
+        self._added_rows += tuple(public)
+        self._public = np.r_[self._public, first + np.flatnonzero(is_public)]
+        self._private = np.r_[self._private, first + np.flatnonzero(~is_public)]
+
     def solve(self, request: SolveRequest) -> MasterSolution[Duals]:
+        if self._guess is not None:
+            guess, self._guess = self._guess, None
+            row_duals = np.r_[guess, np.zeros(len(self._program.row_lower) - len(guess))]
+            duals = self._duals(row_duals, None, is_ray=False)
+            if duals.objective != -math.inf:
+                return MasterSolution(None, np.zeros(len(self.columns)), duals)
         status, values, row_duals = self._program.solve(request.deadline)
         objective: float | None = self._sign * float(self._program.costs @ values) + self.offset
         if status != "optimal":
@@ -125,22 +170,24 @@ class LinearMaster(MasterProblem[Column, Duals]):
         """Replace the LP's duals by the proximal ones. The LP's weights stay, being feasible."""
         from mgen.lp.proximal import solve_proximal
 
-        answer = solve_proximal(self._program, term)
+        answer = solve_proximal(self._program, term, self._public)
         if answer is None:
             return
-        values, rows = answer
+        values, row_duals = answer
+        rows = row_duals[self._public]
         block_duals = np.full(len(self.blocks), np.inf)
         for column in self.columns if self.blocks else ():
             price = self._sign * column.cost - column.dot(rows)
             block_duals[column.block] = min(block_duals[column.block], price)
         optional = np.array([block.lower == 0 for block in self.blocks], dtype=bool)
         block_duals[optional] = np.minimum(block_duals[optional], 0.0)
-        solution.duals = self._duals(np.r_[rows, block_duals], values, is_ray=False)
+        row_duals[self._convexity] = block_duals
+        solution.duals = self._duals(row_duals, values, is_ray=False)
         solution.proximal_weights = np.maximum(values[len(self.variables) :], 0.0)
 
-    def _duals(self, row_duals: Floats, values: Floats, is_ray: bool) -> Duals:
+    def _duals(self, row_duals: Floats, values: Floats | None, is_ray: bool) -> Duals:
         """Duals with exact signs, and their objective, computed from the duals alone."""
-        program, n_rows = self._program, len(self.row_lower)
+        program = self._program
         sides = np.where(row_duals > 0, program.row_lower, program.row_upper)
         open_side = np.isinf(sides)
         row_duals[open_side] = sides[open_side] = 0.0
@@ -149,20 +196,31 @@ class LinearMaster(MasterProblem[Column, Duals]):
             ours = slice(len(self.variables))
             prices = (0.0 if is_ray else program.costs[ours]) - self._variable_matrix @ row_duals
             ends = np.where(prices > 0, program.lower[ours], program.upper[ours])
-            # A price that points to a missing bound is zero but for the solver's tolerance.
-            objective += float(prices @ np.where(np.isinf(ends), values[ours], ends))
+            if values is not None:
+                # A price that points to a missing bound is zero but for the solver's tolerance.
+                ends = np.where(np.isinf(ends), values[ours], ends)
+            objective += float(prices[prices != 0] @ ends[prices != 0])
         cost_weight = 0.0 if is_ray else self._sign
-        return Duals(row_duals[:n_rows], cost_weight, row_duals[n_rows:], objective)
+        return Duals(
+            row_duals[self._public],
+            cost_weight,
+            row_duals[self._convexity],
+            objective,
+            added_rows=self._added_rows,
+            private_rows=row_duals[self._private],
+        )
 
     def _entries(self, column: Column) -> Entries:
         rows, values = column.entries()
+        if self._added_rows:
+            rows = self._public[rows]
         if not self.blocks:
             return rows, values
-        convexity_row = len(self.row_lower) + column.block
+        convexity_row = self._convexity[column.block]
         return np.concatenate([rows, [convexity_row]]), np.concatenate([values, [1.0]])
 
-    def _check_given(self, columns: Sequence[Column], what: str) -> None:
-        ones = np.ones(len(self.row_lower))
+    def _check_given(self, columns: Sequence[Column], what: str, n_rows: int) -> None:
+        ones = np.ones(n_rows)
         for position, column in enumerate(columns):
             try:
                 if not math.isfinite(column.cost + column.dot(ones)):

@@ -12,7 +12,7 @@ from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, ProximalTerm, SolveRequest
 from mgen.lp import highs
 from mgen.numerics.margin_loss import SoftMargin, proximal_weights
-from mgen.numerics.simplex import minimize_on_simplex
+from mgen.numerics.simplex import grown_weights, minimize_on_simplex
 
 
 def margin_duals(row_weights: Floats, edge: float) -> Duals:
@@ -66,7 +66,7 @@ class SoftMarginMaster(MasterProblem[Column, Duals]):
         if any(column.cost for column in columns):
             raise ValueError("a column of a SoftMarginMaster has cost 0: its margins are its worth")
         self._margins = np.vstack([self._margins, *(c.dense(self.loss.n_rows) for c in columns)])
-        self._weights = np.r_[self._weights, np.zeros(len(columns))]
+        self._weights = grown_weights(self._weights, len(columns))
         super().add_columns(columns)
 
     def remove_columns(self, positions: Sequence[int]) -> None:
@@ -129,13 +129,10 @@ class SoftMarginMaster(MasterProblem[Column, Duals]):
             free -= free.sum(axis=1, keepdims=True) / max(free.shape[1], 1)
             return term.step * (free @ free.T)
 
-        # What was removed has usually come back as an aggregate, first among the new columns.
-        start = self._weights.copy()
-        start[np.trim_zeros(start, "b").size % len(start)] += max(1 - start.sum(), 0.0)
         weights = minimize_on_simplex(
             lambda weights: -(self._margins @ row_weights(weights)),
             hessian,
-            start,
+            self._weights / self._weights.sum(),
             1e-2 * request.accuracy,
             request.deadline,
         )

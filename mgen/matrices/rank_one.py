@@ -40,6 +40,9 @@ class RankOne(Column):
     def key(self) -> None:
         return None
 
+    def plain(self) -> Column:
+        return Column(0, self.coefficients, payload=self.payload).replace(block=self.block)
+
     @classmethod
     def compress(
         cls, columns: Sequence[Self], weights: Floats, n_rows: int

@@ -46,6 +46,14 @@ def minimize_on_simplex(
     return weights / weights.sum()
 
 
+def grown_weights(weights: Floats, n_new: int) -> Floats:
+    """Append weights for new columns. What removed columns had goes to the first: their aggregate."""
+    grown = np.r_[weights, np.zeros(n_new)]
+    if n_new and (lost := 1 - weights.sum()) > 1e-12:
+        grown[len(weights)] = lost
+    return grown
+
+
 def line_search(
     gradient: Callable[[Floats], Floats],
     start: Floats,

@@ -1,0 +1,1 @@
+"""Checks that a plugin's author runs on an oracle or a master."""

@@ -1,0 +1,129 @@
+"""`check_master`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mgen.checks.trials import Unproven, cost_terms
+from mgen.contracts.arrays import Floats
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
+from mgen.contracts.errors import MasterError
+from mgen.contracts.master import MasterProblem, MasterSolution, SolveRequest
+from mgen.contracts.oracle import OracleLike
+from mgen.loop.bounds import proven_bound
+from mgen.loop.run import solve
+from mgen.loop.solutions import checked_solution
+
+_ITERATIONS = 40
+_SLACK = 1e-4  # relative; wide enough for a master on an interior-point solver
+
+
+def check_master(
+    master: MasterProblem[Any, Any], oracles: OracleLike | Sequence[OracleLike]
+) -> None:
+    """Raise `MasterError`, saying what to mend, if the master is caught breaking its contract.
+
+    It watches a short run with `oracles`, and checks shapes, the weights, the signs of the duals,
+    the bounds that they prove, and the removal of idle columns. Passing is evidence, not proof.
+
+    Use a small instance and a fresh master, since the run adds columns to it.
+    """
+    seen: list[tuple[MasterSolution[Any], Sequence[Column]]] = []
+    watched = [Unproven(o) for o in (oracles if isinstance(oracles, Sequence) else [oracles])]
+
+    def watch(_: object = None) -> None:
+        solution = checked_solution(master, master.solve(SolveRequest(accuracy=0.0)))
+        if solution.objective is not None and math.isfinite(solution.objective):
+            _check_weights(master, solution)
+            _check_signs(master, solution)
+            seen.append((solution, tuple(master.columns)))
+
+    solve(master, watched, max_iterations=_ITERATIONS, stabilization=None, callback=watch)
+    if not seen:
+        raise _error(master, "never found a feasible solution, so it cannot be checked")
+    _check_bounds(master, seen)
+
+    solution, columns = seen[-1]
+    if idle := np.flatnonzero(solution.weights == 0).tolist():
+        master.remove_columns(idle)
+        if len(master.columns) != len(columns) - len(idle):
+            raise _error(master, "keeps removed columns: call super().remove_columns(positions)")
+        watch()
+        loss = solution.duals.cost_weight * (seen[-1][0].objective - solution.objective)  # type: ignore[operator]
+        if loss > _SLACK * abs(solution.objective or 1.0):
+            raise _error(master, "got worse when idle columns were removed: check remove_columns")
+
+
+def _error(master: MasterProblem[Any, Any], fault: str) -> MasterError:
+    return MasterError(f"master {type(master).__name__} {fault}")
+
+
+def _check_weights(master: MasterProblem[Any, Any], solution: MasterSolution[Any]) -> None:
+    weights = solution.weights
+    if not (weights >= -_SLACK * np.abs(weights).max(initial=0.0)).all():
+        raise _error(master, "returned weights that are negative or NaN")
+    for number, block in enumerate(master.blocks):
+        total = weights[[column.block == number for column in master.columns]].sum()
+        if not block.lower * (1 - _SLACK) <= total <= block.multiplicity * (1 + _SLACK):
+            raise _error(master, f"gave block {number} a total weight of {total:g}, against {block}")
+
+
+def _terms(columns: Sequence[Column], duals: Duals) -> Floats:
+    """The three terms of each column's reduced cost, of shape (3, len(columns))."""
+    costs, worth = cost_terms(columns, duals)
+    blocks = duals.blocks[[column.block for column in columns]] if len(duals.blocks) else 0 * costs
+    return np.array([duals.cost_weight * costs, -worth, -blocks])
+
+
+def _check_signs(master: MasterProblem[Any, Any], solution: MasterSolution[Duals]) -> None:
+    """At the master's own solution the weighted reduced costs sum to zero."""
+    terms = _terms(master.columns, solution.duals)
+    totals, size = terms @ solution.weights, np.abs(terms).sum(axis=0) @ solution.weights
+    if abs(totals.sum()) <= _SLACK * size:
+        return
+    for signs, what in (
+        ([1, -1, 1], "duals.rows"),
+        ([1, 1, -1], "duals.blocks"),
+        ([1, -1, -1], "duals.rows and duals.blocks"),
+    ):
+        if abs(totals @ signs) <= _SLACK * size:
+            raise _error(
+                master,
+                f"has a wrong sign: negate {what}. Duals belong to the minimising form, in which "
+                "a ≥ row has a dual ≥ 0, and a smooth objective has rows = −gradient",
+            )
+    if solution.duals.objective == solution.duals.cost_weight * (solution.objective or 0.0):
+        raise _error(
+            master,
+            "has duals that do not fit its weights: the columns in use have a reduced cost of "
+            f"{totals.sum():.6g} in all, not 0. Check the duals' scale and the block duals, or "
+            "give duals.objective if the master is solved only roughly",
+        )
+
+
+def _check_bounds(
+    master: MasterProblem[Any, Any], seen: Sequence[tuple[MasterSolution[Any], Sequence[Column]]]
+) -> None:
+    """Priced over the best solution's columns, no duals may prove more than that solution's value."""
+    sign = -1.0 if master.maximize else 1.0
+    best, columns = min(seen, key=lambda pair: sign * (pair[0].objective or 0.0))
+    blocks = np.array([column.block for column in columns], dtype=int)
+    values = [abs(solution.objective or 0.0) for solution, _ in seen]
+    for solution, _ in seen:
+        terms = _terms(columns, solution.duals)
+        reduced, tolerance = terms.sum(axis=0), 1e-9 * np.abs(terms).max(initial=0.0)
+        numbers = range(max(len(master.blocks), 1))
+        least = [float(reduced[blocks == number].min(initial=0.0)) for number in numbers]
+        bound = proven_bound(master, solution.duals, least, [tolerance] * len(least))[0]
+        if bound > sign * (best.objective or 0.0) + _SLACK * float(np.median(values)) + tolerance:
+            raise _error(
+                master,
+                f"has duals that prove an invalid bound, {sign * bound:.9g}, which its own solution "
+                f"of value {best.objective:.9g} beats. Check duals.objective, which belongs to the "
+                "minimising form, and any max_total_weight or min_column_cost",
+            )

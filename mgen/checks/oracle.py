@@ -1,0 +1,137 @@
+"""`check_oracle`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mgen.checks.trials import Unproven, Witnesses, cost_terms
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
+from mgen.contracts.errors import OracleError
+from mgen.contracts.master import MasterProblem
+from mgen.contracts.oracle import OracleLike, Priced
+from mgen.loop.pricing import CLAIM_SLACK
+from mgen.loop.run import solve
+
+_ITERATIONS = 40
+
+
+def check_oracle(
+    oracles: OracleLike | Sequence[OracleLike],
+    master: MasterProblem[Any, Any],
+    *,
+    columns: Iterable[Column] = (),
+    n_trials: int = 200,
+    seed: int = 0,
+) -> None:
+    """Raise `OracleError`, saying what to mend, if an oracle is caught breaking its contract.
+
+    The oracle prices the duals of a short run on `master`, and `n_trials` random changes of them.
+    Each answer is then held against every column known to exist: those of all the other answers,
+    the master's own, and any that you list in `columns`. So passing is evidence, not proof.
+
+    Use a small instance and a fresh master, since the run adds columns to it.
+    """
+    listed = oracles if isinstance(oracles, Sequence) else [oracles]
+    watched = [Unproven(oracle) for oracle in listed]
+    known = [*columns, *master.columns]
+    solve(master, watched, max_iterations=_ITERATIONS, stabilization=None)
+    random = np.random.default_rng(seed)
+    for oracle in watched:
+        if not oracle.calls:
+            raise ValueError("the master never called the oracle, so nothing was checked")
+        _try_random_duals(oracle, n_trials, random)
+        # Where several oracles share a block, a known column may belong to another of them.
+        block, is_shared = oracle.calls[0][0].block, len(watched) > max(len(master.blocks), 1)
+        witnesses = Witnesses(c for c in known if c.block == block and not is_shared)
+        for _, answer in oracle.calls:
+            witnesses.add(answer.columns)
+        _check_signs(oracle, witnesses, master.maximize)
+        for duals, answer in oracle.calls:
+            _check_claims(oracle.name, duals, answer, witnesses.columns)
+
+
+def _try_random_duals(oracle: Unproven, n_trials: int, random: np.random.Generator) -> None:
+    """Price changed copies of the run's duals. Each row keeps a sign that it was seen with."""
+    seen = [duals for duals, _ in oracle.calls]
+    seen = [duals for duals in seen if duals.cost_weight] or seen
+    for _ in range(n_trials):
+        first, second = (seen[pick] for pick in random.integers(len(seen), size=2))
+        mixed = np.where(random.random(len(first.rows)) < 0.5, first.rows, second.rows)
+        rows = mixed * random.lognormal(0, random.choice([0.03, 0.3, 1]), len(mixed))
+        answer = oracle.price(first.replace(rows=rows))
+        try:
+            if not np.isfinite(cost_terms(answer.columns, first)).all():
+                raise ValueError("it holds NaN or infinity")
+        except (ValueError, AttributeError) as fault:
+            raise OracleError(f"oracle {oracle.name} returned a bad answer: {fault}") from None
+
+
+def _check_signs(oracle: Unproven, witnesses: Witnesses, maximize: bool) -> None:
+    """Ask which formula the answers follow: the right one, or one with a sign turned."""
+    calls = [(duals, answer) for duals, answer in oracle.calls if answer.columns]
+    if len(witnesses.columns) <= 2:
+        # An oracle that looks the wrong way may see only the empty column.
+        for duals, _ in oracle.calls[:20]:
+            try:
+                turned = oracle.oracle.price(duals.replace(rows=-duals.rows))
+            except Exception:  # it may rightly refuse duals of the wrong sign
+                break
+            witnesses.add(turned.columns)
+    faults = {
+        (1, 1): "",
+        (1, -1): "it adds duals.rows · coefficients, where it should subtract them",
+        (-1, 1): "it ignores duals.cost_weight, which is −1 because the master maximises"
+        if maximize
+        else "it seeks high costs, where it should seek low ones",
+        (-1, -1): "it returns the column with the highest reduced cost",
+    }
+    ranks = dict.fromkeys(faults, 0.0)  # the mean share of the witnesses that beat the answer
+    for duals, answer in calls:
+        costs, worth = cost_terms([*answer.columns, *witnesses.columns], duals)
+        slack = CLAIM_SLACK * (np.abs(duals.cost_weight * costs) + np.abs(worth))
+        for cost_sign, row_sign in ranks:
+            values = cost_sign * duals.cost_weight * costs - row_sign * worth
+            returned, others = np.split(values + slack, [len(answer.columns)])
+            beaten = others < (values - slack)[returned.argmin()]
+            ranks[cost_sign, row_sign] += beaten.mean() / len(calls)
+    likeliest = min(ranks, key=ranks.__getitem__)
+    if ranks[1, 1] > 0.02 + 3 * ranks[likeliest]:
+        raise OracleError(
+            f"oracle {oracle.name} has a wrong sign: {faults[likeliest]}. Return the column that "
+            "minimises duals.cost_weight * cost - duals.rows @ coefficients"
+        )
+
+
+def _check_claims(name: str, duals: Duals, answer: Priced[Any], known: Sequence[Column]) -> None:
+    bound = answer.reduced_cost_bound
+    if bound is not None and math.isnan(bound):
+        raise OracleError(f"oracle {name} gave NaN as its reduced_cost_bound")
+    if not known:
+        return
+    costs, worth = cost_terms([*answer.columns, *known], duals)
+    reduced = duals.cost_weight * costs - worth - duals.block_dual
+    best = int(reduced.argmin())
+    witness = [*answer.columns, *known][best]
+    size = abs(costs[best]) + witness.magnitude(duals.rows) + abs(duals.block_dual)
+    # An oracle may ignore cost_weight at a ray, where the costs then blur its choice.
+    limit = reduced[best] + CLAIM_SLACK * size + (0 if duals.cost_weight else np.abs(costs).max())
+    with np.printoptions(threshold=12, precision=4):
+        evidence = f"at duals.rows = {duals.rows}, {witness!r} has {reduced[best]:.6g}"
+    returned = reduced[: len(answer.columns)].min() if answer.columns else 0.0
+    if answer.exact and returned > limit:
+        raise OracleError(
+            f"oracle {name} claims exact=True falsely: its best reduced cost is {returned:.6g}, "
+            f"but {evidence}. Search all columns, or drop `exact`, or put it in an mgen.Cascade "
+            "before an exact oracle"
+        )
+    if bound is not None and bound > limit:
+        raise OracleError(
+            f"oracle {name} gives an invalid reduced_cost_bound of {bound:.6g}: {evidence}. It "
+            "must be at most duals.reduced_cost(cost, coefficients) for every column, which "
+            "includes duals.cost_weight and duals.block_dual"
+        )

@@ -1,0 +1,94 @@
+"""What passes from one run to the next: a warm start, and checkpoints."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Container, Sequence
+from pathlib import Path
+from typing import Any
+
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
+from mgen.contracts.master import MasterProblem
+from mgen.contracts.row import with_rows
+from mgen.loop.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from mgen.loop.options import Options
+from mgen.loop.result import History
+
+
+class Continuity:
+    """Hands a run the columns of earlier ones, and saves its own.
+
+    Generated rows hold functions, so they do not pass on: columns are cut to the master's first
+    rows, and separation finds the others again.
+    """
+
+    def __init__(self, master: MasterProblem[Any, Any], options: Options) -> None:
+        self.master = master
+        self.history = History()
+        self._path = None if options.checkpoint is None else Path(options.checkpoint)
+        self._interval = options.checkpoint_interval
+        self._saved_at = -math.inf
+        self._expected: dict[str, Any] | None = None
+        self._inherited: list[Column] = []
+
+        if (earlier := options.warm_start) is not None:
+            order = (-earlier.weights).argsort(kind="stable")
+            self._inherited = [earlier.columns[position] for position in order]
+            if earlier.duals is not None:
+                self._inherited = _without_added_rows(self._inherited, earlier.duals)
+        if self._path is None:
+            return
+        if not self._path.parent.is_dir():
+            raise FileNotFoundError(f"the folder of the checkpoint {self._path} does not exist")
+        if self._path.exists():
+            if not options.resume:
+                raise FileExistsError(
+                    f"{self._path} exists: pass resume=True to go on from it, or delete it"
+                )
+            self._expected, columns, self.history = load_checkpoint(self._path)
+            self._inherited[:0] = columns
+
+    def take_inherited(self, duals: Duals, held: Container[Any]) -> list[Column]:
+        """The earlier columns that the master lacks, checked against its rows. Given out once."""
+        if not self._inherited:
+            return []
+        if self._expected not in (None, problem := self._describe(duals)):
+            raise ValueError(f"{self._path} belongs to {self._expected}, not to {problem}")
+        columns, self._inherited = self._inherited, []
+        n_first = len(duals.rows) - len(duals.added_rows)
+        for column in columns:
+            try:
+                column.dot(duals.rows[:n_first])
+                if column.block >= max(len(self.master.blocks), 1):
+                    raise ValueError(f"the master has no block {column.block}")
+            except ValueError as fault:
+                raise ValueError(f"a column of the warm start does not fit: {fault}") from None
+        if duals.added_rows:
+            columns = [with_rows(column, n_first, duals.added_rows) for column in columns]
+        unique = {column.key() or id(column): column for column in columns}
+        return [column for key, column in unique.items() if key not in held]
+
+    def save(self, best: Sequence[Column], duals: Duals | None, is_final: bool) -> None:
+        """Write the checkpoint if it is due. `best` are the columns of the best solution."""
+        if self._path is None or duals is None or self._inherited or not self.master.columns:
+            return
+        if is_final or time.perf_counter() >= self._saved_at + self._interval:
+            columns = _without_added_rows([*best, *self.master.columns], duals)
+            unique = list({column.key() or id(column): column for column in columns}.values())
+            save_checkpoint(self._path, Checkpoint(self._describe(duals), unique, self.history))
+            self._saved_at = time.perf_counter()
+
+    def _describe(self, duals: Duals) -> dict[str, Any]:
+        return {
+            "rows": len(duals.rows) - len(duals.added_rows),
+            "blocks": len(self.master.blocks),
+            "maximize": bool(self.master.maximize),
+        }
+
+
+def _without_added_rows(columns: list[Column], duals: Duals) -> list[Column]:
+    if not duals.added_rows:
+        return columns
+    return [with_rows(column, len(duals.rows) - len(duals.added_rows), ()) for column in columns]

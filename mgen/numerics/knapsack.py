@@ -1,0 +1,86 @@
+"""Exact 0-1 knapsack solvers. Each returns packings as rows of a boolean matrix, the best first."""
+
+from __future__ import annotations
+
+import numba
+import numpy as np
+
+from mgen.contracts.arrays import Floats, Indices
+
+MAX_STATES = 20_000_000
+
+
+@numba.njit(cache=True, nogil=True)
+def pack_by_table(
+    values: Floats, weights: Indices, capacity: int, threshold: float, count: int
+) -> np.ndarray:
+    """Dynamic programming over whole weights, in time and memory len(values) · capacity.
+
+    Besides the optimum, the table holds for each item the best packing of it with earlier items.
+    Up to `count` − 1 of those that are worth more than `threshold` are returned too.
+    """
+    n_items = len(values)
+    is_taken = np.empty((n_items, capacity + 1), dtype=np.bool_)
+    best, updated = np.zeros(capacity + 1), np.zeros(capacity + 1)
+    worth_with = np.empty(n_items)
+    for item in range(n_items):
+        worth_with[item] = values[item] + best[capacity - weights[item]]
+        _offer(best, updated, is_taken[item], weights[item], values[item])
+        best, updated = updated, best
+
+    packings = np.zeros((min(count, n_items + 1), n_items), dtype=np.bool_)
+    found = 0
+    while found < min(count, n_items):
+        last = worth_with.argmax()
+        if found and worth_with[last] <= threshold:
+            break
+        worth_with[last], room = -np.inf, capacity - weights[last]
+        packings[found, last] = True
+        for item in range(last - 1, -1, -1):
+            if is_taken[item, room]:
+                packings[found, item] = True
+                room -= weights[item]
+        found += 1
+    return packings[: max(found, 1)]
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _offer(best: Floats, updated: Floats, is_taken: np.ndarray, weight: int, value: float) -> None:
+    """updated[c] = max(best[c], best[c − weight] + value), in a form that vectorises."""
+    for room in range(weight):
+        updated[room], is_taken[room] = best[room], False
+    without, better, flags = best[weight:], updated[weight:], is_taken[weight:]
+    for room in range(len(without)):
+        candidate = best[room] + value
+        flags[room] = candidate > without[room]
+        better[room] = max(candidate, without[room])
+
+
+def pack_by_frontier(values: Floats, weights: Floats, capacity: float) -> np.ndarray:
+    """The optimum for any weights, by keeping the packings that no lighter one matches in worth.
+
+    Items must come in ascending order of value / weight. A packing is dropped once even its room,
+    filled at the best ratio left, cannot reach the best found.
+    """
+    loads, worths = np.zeros(1), np.zeros(1)
+    trail, n_states = [], 0
+    for item in reversed(range(len(values))):
+        n_old = len(loads)
+        loads, worths = np.r_[loads, loads + weights[item]], np.r_[worths, worths + values[item]]
+        order = np.argsort(loads, kind="stable")
+        order = order[loads[order] <= capacity * (1 + 1e-12)]
+        records = np.maximum.accumulate(worths[order])
+        order = order[np.r_[True, records[1:] > records[:-1]]]
+        if item and weights[item - 1] > 0:
+            room = np.maximum(capacity - loads[order], 0.0)
+            order = order[worths[order] + room * values[item - 1] / weights[item - 1] >= records[-1]]
+        loads, worths = loads[order], worths[order]
+        trail.append((order, n_old))
+        if (n_states := n_states + len(order)) > MAX_STATES:
+            raise ValueError(
+                f"this knapsack needs over {MAX_STATES:,} states: round its weights to fewer digits"
+            )
+    packing, state = np.zeros((1, len(values)), dtype=bool), worths.argmax()
+    for item, (order, n_old) in enumerate(reversed(trail)):
+        packing[0, item], state = divmod(order[state], n_old)
+    return packing

@@ -1,0 +1,81 @@
+"""Pricing by a pass over a finite matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from mgen.contracts.arrays import Floats
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
+from mgen.contracts.oracle import Priced, PricingOracle
+from mgen.contracts.row import Row, with_rows
+
+
+class CandidateOracle(PricingOracle[Column, Duals]):
+    """The exact oracle of a finite set of columns. It prices generated rows too.
+
+    Parameters
+    ----------
+    costs : number, or array of shape (n_candidates,)
+    matrix : dense or sparse array of shape (n_rows, n_candidates)
+    payloads : sequence of length n_candidates, or None for the candidates' numbers
+    n_columns : int
+        How many of the best candidates to return.
+    """
+
+    def __init__(
+        self,
+        costs: ArrayLike,
+        matrix: Any,
+        *,
+        payloads: Sequence[Any] | None = None,
+        n_columns: int = 10,
+    ) -> None:
+        convert: Any = sparse.csc_array if sparse.issparse(matrix) else np.asarray
+        self.matrix = convert(matrix, dtype=float)
+        if self.matrix.ndim != 2:
+            raise ValueError(f"matrix must have shape (n_rows, n_candidates), not {np.shape(matrix)}")
+        count = self.matrix.shape[1]
+        self.payloads = range(count) if payloads is None else list(payloads)
+        if np.shape(costs) not in ((), (count,)) or len(self.payloads) != count:
+            raise ValueError(f"costs and payloads need one entry for each of the {count} candidates")
+        self.costs = np.broadcast_to(np.asarray(costs, dtype=float), count)
+        if not np.isfinite(self.matrix.sum() + self.costs.sum()):
+            raise ValueError("the candidates hold NaN or infinity")
+        if n_columns < 1:
+            raise ValueError(f"n_columns must be at least 1, not {n_columns!r}")
+        self.n_columns = min(n_columns, count)
+        self._added: dict[Row, Floats] = {}
+
+    def price(self, duals: Duals) -> Priced[Column]:
+        n_rows, count = self.matrix.shape
+        if len(duals.rows) - len(duals.added_rows) != n_rows:
+            raise ValueError(f"the candidates have {n_rows} rows, and the master {len(duals.rows)}")
+        if not count:
+            return Priced(exact=True)
+        costs = duals.cost_weight * self.costs - duals.rows[:n_rows] @ self.matrix
+        self._added = {row: self._entries_in(row) for row in duals.added_rows}
+        for dual, row in zip(duals.rows[n_rows:], duals.added_rows, strict=True):
+            costs -= dual * self._added[row]
+        best = np.argpartition(costs, self.n_columns - 1)[: self.n_columns]
+        columns = [self._column(number) for number in best]
+        if duals.added_rows:
+            columns = [with_rows(column, n_rows, duals.added_rows) for column in columns]
+        return Priced(columns, exact=True)
+
+    def _entries_in(self, row: Row) -> Floats:
+        if row in self._added:
+            return self._added[row]
+        return np.array([row.entry(self._column(number)) for number in range(len(self.costs))])
+
+    def _column(self, number: int) -> Column:
+        if isinstance(self.matrix, np.ndarray):
+            coefficients: Any = self.matrix[:, number]
+        else:
+            coefficients = self.matrix[:, [number]]
+        return Column(self.costs[number], coefficients, payload=self.payloads[number])
