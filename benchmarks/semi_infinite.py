@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -13,15 +14,16 @@ import mgen
 from benchmarks.common import print_header, print_row, timed
 
 GRID = 20_001
+TARGET = 1e-8
 CUT_OFF = 20.0
 Problem = tuple[np.ndarray, list[mgen.ForAll]]
 # The fastest counts. The dual form has few rows, which suits a simplex method.
-PEER_SETTINGS = [
-    ("dual", {"solver": "simplex", "simplex_strategy": 4}),
-    ("dual", {"solver": "simplex", "simplex_strategy": 1}),
-    ("primal", {"solver": "simplex", "simplex_strategy": 1}),
-    ("primal", {"solver": "ipm"}),
-]
+PEER_SETTINGS = {
+    "dual LP, primal simplex": ("dual", {"solver": "simplex", "simplex_strategy": 4}),
+    "dual LP, dual simplex": ("dual", {"solver": "simplex", "simplex_strategy": 1}),
+    "dual simplex": ("primal", {"solver": "simplex", "simplex_strategy": 1}),
+    "interior point": ("primal", {"solver": "ipm"}),
+}
 
 
 def within(basis: Callable, target: Callable, over: tuple[float, float]) -> list[mgen.ForAll]:
@@ -103,45 +105,51 @@ def highs(
     )
 
 
-def compare(name: str, problem: Problem, reference: float) -> None:
-    """Print one row."""
-    costs, families = problem
-    mgen.solve_semi_infinite(costs, families)
-    runs = [timed(lambda: mgen.solve_semi_infinite(costs, families)) for _ in range(15)]
-    seconds, result = median(seconds for seconds, _ in runs), runs[-1][1]
-    own_cost = median(
-        1 - sum(step.master_seconds + step.pricing_seconds for step in run.history) / run.seconds
-        for _, run in runs
-    )
-    fine_rows, fine_sides = on_grid(families, 200_003)
-    violation = max((fine_sides - fine_rows @ result.x).max(), result.violation)
-    assert violation < 1e-8
-
-    rows, sides = on_grid(families, GRID)
-    fastest, setting, peer_violation = CUT_OFF, "none", float("nan")
-    for form, options in PEER_SETTINGS:
+def fastest_highs(costs: np.ndarray, rows: np.ndarray, sides: np.ndarray) -> tuple:
+    """The least seconds of any setting in three runs, that setting's name, and its x."""
+    best = CUT_OFF, "none", np.full(len(costs), np.nan)
+    for name, (form, options) in PEER_SETTINGS.items():
         for _ in range(3):
-            answer = highs(costs, rows, sides, form, options | {"time_limit": fastest})
-            if answer is None:
-                break
-            if answer[0] < fastest:
-                fastest, peer_violation = answer[0], (fine_sides - fine_rows @ answer[1]).max()
-                method = {1: "dual simplex", 4: "primal simplex"}.get(
-                    options.get("simplex_strategy"), "interior point"
-                )
-                setting = f"{method} on the {form}"
-    print_row(
-        name, f"{result.objective:.8g}", f"{reference:.8g}", f"{violation:.0e}",
-        len(result.history), 1e3 * seconds, f"{own_cost:.0%}",
-        f"{1e3 * fastest:.0f}", setting, f"{peer_violation:.0e}", f"{fastest / seconds:.0f}×",
-    )  # fmt: skip
+            answer = highs(costs, rows, sides, form, options | {"time_limit": best[0]})
+            if answer is not None and answer[0] < best[0]:
+                best = answer[0], name, answer[1]
+    return best
+
+
+def compare(name: str, problem: Problem, reference: float) -> None:
+    """Print one row for mgen's defaults, and one for a violation just under the target."""
+    costs, families = problem
+    fine_rows, fine_sides = on_grid(families, 200_003)
+    rows, sides = on_grid(families, GRID)
+    plain = [highs(costs, rows, sides, "primal", {"time_limit": CUT_OFF}) for _ in range(3)]
+    as_posed = min(answer[0] if answer else CUT_OFF for answer in plain)
+    fastest, setting, peer_x = fastest_highs(costs, rows, sides)
+    peer_violation = (fine_sides - fine_rows @ peer_x).max()
+
+    for label, options in (("default", {}), ("to 1e-8", {"min_improvement": 0.9 * TARGET})):
+        solve = partial(mgen.solve_semi_infinite, costs, families, **options)
+        solve()
+        runs = [timed(solve) for _ in range(15)]
+        seconds, result = median(seconds for seconds, _ in runs), runs[-1][1]
+        own_cost = median(
+            1
+            - sum(step.master_seconds + step.pricing_seconds for step in run.history) / run.seconds
+            for _, run in runs
+        )
+        violation = max((fine_sides - fine_rows @ result.x).max(), result.violation)
+        assert violation < TARGET
+        print_row(
+            f"{name}, {label}", f"{result.objective:.8g}", f"{reference:.8g}", f"{violation:.0e}",
+            1e3 * seconds, f"{own_cost:.0%}", f"{1e3 * as_posed:.0f}", f"{as_posed / seconds:.0f}×",
+            f"{1e3 * fastest:.0f}", setting, f"{peer_violation:.0e}", f"{fastest / seconds:.0f}×",
+        )  # fmt: skip
 
 
 def run(data: Path) -> None:
     """Print the table. A filter's reference is the ripple of `scipy.signal.remez`."""
     print_header(
-        "problem", "objective", "reference", "violation", "iterations", "mgen ms", "loop's share",
-        "HiGHS ms", "its best setting", "its violation", "ratio",
+        "problem", "objective", "reference", "violation", "mgen ms", "loop's share",
+        "HiGHS as posed, ms", "ratio", "HiGHS at its best, ms", "setting", "its violation", "ratio",
     )  # fmt: skip
     for degree in (5, 10, 15, 20):
         compare(f"t^{degree}", power(degree), 2.0 ** (1 - degree))

@@ -108,12 +108,12 @@ class Exchange:
     def _sides(self) -> tuple[float | None, float | None]:
         """The user's objective and bound. The bound is the dual's objective."""
         accepted, bound = self._separator.accepted, self._master.bound
-        if not self._sign or not math.isfinite(bound):
+        if not self._sign:
             return None, None
-        if accepted is None:
-            return None, self._sign * bound + 0.0
-        objective = float(self._costs @ accepted.x)
-        return objective, self._sign * min(bound, self._sign * objective) + 0.0
+        objective = None if accepted is None else float(self._costs @ accepted.x)
+        if objective is not None:
+            bound = min(bound, self._sign * objective)  # rounding never puts it past the objective
+        return objective, None if bound == -math.inf else self._sign * bound + 0.0
 
     def _record(self, dual: Iteration) -> object:
         objective, bound = self._sides()
@@ -132,8 +132,7 @@ class Exchange:
         self._history.append(record)
         return self._options.callback is not None and self._options.callback(record)
 
-    def _result(self, dual_status: Status, message: str, checks: bool = True) -> SemiInfiniteResult:
-        separator, trial = self._separator, self._master.trial
+    def _verdict(self, dual_status: Status, message: str) -> tuple[Status, str]:
         swapped = {Status.UNBOUNDED: Status.INFEASIBLE, Status.INFEASIBLE: Status.UNBOUNDED}
         status = swapped.get(dual_status, dual_status)
         message = _MESSAGES.get(status, message)
@@ -144,6 +143,17 @@ class Exchange:
                 "raise proof_tolerance"
             )
 
+        if status in (Status.OPTIMAL, Status.CONVERGED) and self._master.bound == -math.inf:
+            status = Status.CONVERGED
+            message = (
+                "no violation was found, but the multipliers prove no bound: the optimum may not "
+                "be attained. Give x bounds"
+            )
+        return status, message
+
+    def _result(self, dual_status: Status, message: str, checks: bool = True) -> SemiInfiniteResult:
+        status, message = self._verdict(dual_status, message)
+        separator, trial = self._separator, self._master.trial
         x = violation = proven = ray = None
         if separator.accepted is not None:
             x, violation, proven = separator.accepted

@@ -1,4 +1,4 @@
-"""A family's constraints on a grid, and the search for violated ones that starts from it."""
+"""A family's constraints on a grid, evaluated once and kept."""
 
 from __future__ import annotations
 
@@ -9,13 +9,12 @@ import numpy as np
 from mgen.contracts.arrays import Floats, Indices
 from mgen.semi_infinite.family import ForAll
 from mgen.semi_infinite.master import Trial
-from mgen.semi_infinite.refine import lattice, refine_in_box, refine_on_interval
+from mgen.semi_infinite.refine import lattice
 
 # By dimension: the points along a side of the search grid, and how much finer the check is.
 _SIDES = {1: 257, 2: 33, 3: 13, 4: 7}
 _FINER = {1: 8, 2: 4, 3: 3, 4: 2}
 _POINTS_PER_VARIABLE = 16
-_MOST_MINIMA_IN_A_BOX = 256
 
 
 class Minima(NamedTuple):
@@ -31,6 +30,15 @@ class Minima(NamedTuple):
         return Minima(self.points[chosen], self.slack[chosen], self.allowed[chosen])
 
 
+class Dips(NamedTuple):
+    """Minima of a grid, with three points in a row along each axis (k, dim, 3, dim), and their
+    slack (k, dim, 3)."""
+
+    minima: Minima
+    around: Floats
+    slack: Floats
+
+
 class Grid:
     """Evenly spaced points, ends included, at which A and b are evaluated once."""
 
@@ -40,8 +48,9 @@ class Grid:
         self.family = family
         self.side = side or family.grid or max(_SIDES[dimension], enough)
         shares = lattice(self.side, dimension)
-        self.points = np.minimum(family.low + shares * (family.high - family.low), family.high)
-        self.points = np.where(shares == 1, family.high, self.points)
+        self.points = ((1 - shares) * family.low + shares * family.high).clip(
+            family.low, family.high
+        )
         self.rows, self.sides = family.evaluate(self.points, n_variables)
         self._shape = (self.side,) * dimension
         self._strides = self.side ** np.arange(dimension)[::-1]
@@ -59,31 +68,18 @@ class Grid:
         sizes = np.abs(self.rows[chosen]).max(axis=1)
         return chosen[sizes > 1e-10 * sizes.max()]
 
-    def minima(self, trial: Trial) -> Minima:
-        """The local minima of the slack, each refined as long as it may prove violated."""
+    def slack_at(self, trial: Trial, points: Floats) -> Floats:
+        """The slack (k,) at any points (k, dim)."""
+        return trial.slack(*self.family.evaluate(points, self.rows.shape[1]))
+
+    def dips(self, trial: Trial) -> Dips:
+        """The grid's local minima of the slack."""
         slack = trial.slack(self.rows, self.sides)
         lowest = self._local_minima(slack)
         triples = self._triples(lowest)
         allowed = self._allowed(triples, trial)
-        n_variables = self.rows.shape[1]
-
-        def slack_at(points: Floats) -> Floats:
-            return trial.slack(*self.family.evaluate(points, n_variables))
-
-        around = slack[triples]
-        if self.family.dimension == 1:
-            brackets = self.points[triples[:, 0], 0]
-            points, values = refine_on_interval(slack_at, brackets, around[:, 0], allowed)
-            return Minima(points[:, None], values, allowed)
-        points, values = self.points[lowest], slack[lowest]
-        reach = np.ptp(around, axis=2).sum(axis=1)
-        order = np.argsort(values - reach)
-        order = order[(values - reach < -allowed)[order]][: _MOST_MINIMA_IN_A_BOX + n_variables]
-        box = self.family.low, self.family.high
-        points[order], values[order] = refine_in_box(
-            slack_at, box, 1 / (self.side - 1), points[order], values[order], allowed[order]
-        )
-        return Minima(points, values, allowed)
+        minima = Minima(self.points[lowest], slack[lowest], allowed)
+        return Dips(minima, self.points[triples], slack[triples])
 
     def judge(self, points: Floats, trial: Trial) -> Minima:
         """The slack at these points, and the violation allowed there."""

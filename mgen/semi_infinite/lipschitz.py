@@ -73,5 +73,4 @@ def check_constants(grid: Grid) -> None:
 
 def _slack_in_chunks(grid: Grid, trial: Trial, points: Floats) -> Floats:
     chunks = (points[start : start + _CHUNK] for start in range(0, len(points), _CHUNK))
-    n_variables = grid.rows.shape[1]
-    return np.concatenate([trial.slack(*grid.family.evaluate(c, n_variables)) for c in chunks])
+    return np.concatenate([grid.slack_at(trial, chunk) for chunk in chunks])

@@ -82,7 +82,7 @@ class DualMaster(MasterProblem[Cut, Trial]):
     trial : Trial or None
         The last relaxation's solution or ray. None before the first, and if it is infeasible.
     bound : float
-        The last relaxation's optimum: −inf while it is unbounded, and inf if it is infeasible.
+        The last relaxation's optimum, or −inf where its multipliers prove none.
     """
 
     maximize = True
@@ -99,7 +99,7 @@ class DualMaster(MasterProblem[Cut, Trial]):
         self.trial: Trial | None = None
         self._costs, self._samples = costs, samples
         self._tolerance, self._least_allowed = tolerance, least_allowed
-        self.bound = -math.inf
+        self.bound = self._objective = -math.inf
         self._solved_with: list[Cut] = []
         basis = orthonormal_basis([sample.rows for sample in samples], ordinary.rows)
         self._relaxation = Relaxation(costs, basis, tolerance)
@@ -136,9 +136,8 @@ class DualMaster(MasterProblem[Cut, Trial]):
             trial.objective = -float(self._costs @ answer.x)
         elif answer.status == "optimal":
             # More constraints never lower the optimum, though rounding may.
-            objective = self.bound = max(self.bound, float(self._costs @ answer.x))
-        else:
-            self.bound = math.inf
+            objective = self._objective = max(self._objective, float(self._costs @ answer.x))
+        self.bound = self._objective if answer.proves_bound else -math.inf
         self.trial = None if answer.status == "infeasible" else trial
         fixed = self._ends[-1]
         return MasterSolution(

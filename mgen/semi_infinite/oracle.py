@@ -12,7 +12,8 @@ from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import Priced, PricingOracle
 from mgen.semi_infinite.grid import Grid, Minima
 from mgen.semi_infinite.lipschitz import branch_and_bound, check_constants
-from mgen.semi_infinite.master import Trial, Cut
+from mgen.semi_infinite.master import Cut, Trial
+from mgen.semi_infinite.search import local_minima
 
 # Where to cut around an estimated point of tangency, in shares of the stretch that is violated.
 _CLUSTER = np.array([-(2.0**-4), -(2.0**-8), -(2.0**-12), 2.0**-12, 2.0**-8, 2.0**-4])
@@ -53,7 +54,7 @@ class Separator(PricingOracle[Cut, Trial]):
 
     def price(self, duals: Trial) -> Priced[Cut]:
         self.has_ray = False
-        searched = [_search(grid, duals) for grid in self._grids]
+        searched = _search(self._grids, duals)
         if cuts := self._cuts(searched):
             return Priced(cuts)
         checked = self.check(duals)
@@ -82,7 +83,7 @@ class Separator(PricingOracle[Cut, Trial]):
         """Each family's local minima on its finer grid, which shares nothing with the search."""
         if not self._finer:
             self._finer = [grid.finer() for grid in self._grids]
-        return [grid.minima(trial) for grid in self._finer]
+        return local_minima(self._finer, trial)
 
     def _cuts(self, found: Sequence[Minima]) -> list[Cut]:
         cuts: list[Cut] = []
@@ -106,10 +107,14 @@ def largest_violation(found: Sequence[Minima]) -> float:
     return max(0.0, *(-float(minima.slack.min()) for minima in found))
 
 
-def _search(grid: Grid, trial: Trial) -> Minima:
-    if grid.family.separate is None:
-        return grid.minima(trial)
-    return grid.judge(grid.family.separating_points(trial.x), trial)
+def _search(grids: Sequence[Grid], trial: Trial) -> list[Minima]:
+    searched = iter(local_minima([grid for grid in grids if grid.family.separate is None], trial))
+    return [
+        next(searched)
+        if grid.family.separate is None
+        else grid.judge(grid.family.separating_points(trial.x), trial)
+        for grid in grids
+    ]
 
 
 def _prove(grid: Grid, trial: Trial, searched: Minima) -> tuple[Minima, float | None]:

@@ -1,6 +1,6 @@
 """Local minimisation from many starting points at once, without derivatives.
 
-Each stage makes one call of the user's function. A start is finished once the slack cannot fall
+Each stage calls the user's function once or twice. A start is finished once the slack cannot fall
 by more than a fraction of the violation allowed, or cannot fall far enough to be violated.
 """
 
@@ -11,9 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from mgen.contracts.arrays import Floats
-
-SlackAt = Callable[[Floats], Floats]
+from mgen.contracts.arrays import Floats, Indices
 
 _MOST_STAGES = 200
 _TINY = 1e-300
@@ -34,23 +32,27 @@ def lattice(side: int, dimension: int) -> Floats:
 
 
 def refine_on_interval(
-    slack_at: SlackAt, brackets: Floats, values: Floats, allowed: Floats
+    slack_at: Callable[[Floats, Indices], Floats], brackets: Floats, values: Floats, allowed: Floats
 ) -> tuple[Floats, Floats]:
-    """The lowest point (k,) and its slack (k,) in each bracket of three ascending points (k, 3)."""
+    """The lowest point (k,) and its slack (k,) in each bracket of three ascending points (k, 3).
+
+    `slack_at` takes rows of points and their brackets' numbers, and returns one flat array.
+    """
     live = np.arange(len(brackets))
     best = values.argmin(axis=1)
     points, lowest = brackets[live, best], values[live, best]
-    resolution = 4e-16 * np.abs(brackets).max()
+    resolution = 4e-16 * np.abs(brackets).max(axis=1, keepdims=True) + 1e-200
     for _ in range(_MOST_STAGES):
         steps = brackets[:, 1:] - brackets[:, :-1]
         width = steps[:, 0] + steps[:, 1]
-        steps = np.maximum(steps, 0.25 * resolution) if resolution else steps + 1.0
+        is_wide = width > resolution[live, 0]
+        steps = np.maximum(steps, 0.25 * resolution[live])
         slopes = (values[:, 1:] - values[:, :-1]) / steps
         bend = slopes[:, 1] - slopes[:, 0]
         # A convex function stays above its secants, so it falls no further than this.
         reach = np.abs(bend) * width
         floor = np.maximum(lowest[live] + allowed[live], 0.25 * allowed[live])
-        going = ((reach > floor) & (width > resolution)).nonzero()[0]
+        going = ((reach > floor) & is_wide).nonzero()[0]
         if not len(going):
             break
         # With the vertex held inside the bracket, the trial points ascend.
@@ -61,7 +63,7 @@ def refine_on_interval(
         vertex = ends[:, :1] + offset[going, None]
         trials = vertex + (ends - vertex) @ _TOWARD_ENDS
         trials = np.minimum(np.maximum(trials, ends[:, :1]), ends[:, 1:])
-        tried = slack_at(trials.reshape(-1, 1))
+        tried = slack_at(trials, live)
         best = tried.reshape(trials.shape).argmin(axis=1)
         starts = np.arange(0, trials.size, trials.shape[1])
         triples = starts[:, None] + _TRIPLES[best]
@@ -74,7 +76,7 @@ def refine_on_interval(
 
 
 def refine_in_box(
-    slack_at: SlackAt,
+    slack_at: Callable[[Floats], Floats],
     box: tuple[Floats, Floats],
     radius: float,
     points: Floats,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from mgen.lp import highs
 _SIZE = 1e3
 _TOLERANCE = 1e-10
 _COST_SIZE = 100.0
+_PLAY = 1e-8 * _COST_SIZE
 _RAY_TOLERANCE = 1e-12
 _ROUNDING = 2e-15  # of a sum, relative to its terms
 # Infeasibility is believed only if it outlasts loosening each row by these shares of that size.
@@ -28,14 +30,15 @@ class Relaxed(NamedTuple):
     x: Floats
     leeway: Floats
     multipliers: Floats
+    proves_bound: bool = False
 
 
 class Relaxation:
     """min costs · x, subject to rows @ x ≥ sides.
 
     HiGHS holds max sides · λ, subject to rowsᵀ λ = costs and λ ≥ 0, in the variables y of
-    x = basis @ y and with every row of length one. Each equation has two artificial columns, which
-    are open only while a ray is sought.
+    x = basis @ y and with every row of length one. While a ray is sought, it minimises the
+    equations' residual instead (phase one), whose duals are that ray.
     """
 
     def __init__(self, costs: Floats, basis: Floats, tolerance: float) -> None:
@@ -44,7 +47,7 @@ class Relaxation:
         self._costs, self._basis, self._tolerance = costs, basis, tolerance
         self._lengths = np.zeros(0)
         self._unit = 0.0  # of y, as HiGHS sees it
-        self._seeks_ray = False
+        self._seeks_ray, self._play = False, 0.0
         self._first = 1  # the model's column for our first row
         target = costs @ basis
         self._cost_unit = float(np.abs(target).max()) / _COST_SIZE or 1.0
@@ -83,33 +86,29 @@ class Relaxation:
     def solve(self, deadline: float) -> Relaxed:
         """Solve from the kept basis. Raises TimeoutError at the `time.perf_counter()` deadline."""
         if not self._seeks_ray:
-            answer = self._optimize(deadline)
-            if answer is not None:
-                return answer
+            with suppress(MasterError):  # a fresh start follows
+                if answer := self._optimize(deadline):
+                    return answer
             self._load(seeks_ray=True)
         _, step, weights = self._run(deadline)
-        ray = self._basis @ step
-        descent = -float(self._target @ step)
-        is_slight = descent < 1e-9 * _SIZE * _COST_SIZE
-        terms = float(np.abs(self._costs) @ np.abs(ray))
-        if not is_slight or descent * self._cost_unit > 100 * _RAY_TOLERANCE * terms:
+        residual = -float(self._target @ step) / _SIZE
+        if residual > 0.5 * _PLAY:
+            ray = self._basis @ step
             leeway = self._leeway(ray, step, min(self._tolerance, _RAY_TOLERANCE))
             return Relaxed("unbounded", ray, leeway, 0 * weights)
-        if descent > 0:
-            # The costs lie on the edge of the rows' cone, and miss it by rounding. Move them in.
-            inward = 1e-11 * _COST_SIZE / max(len(weights), 1)
-            self._target = (weights + inward) / self._lengths @ (self.rows @ self._basis)
-        self._load()
-        return self._optimize(deadline) or self._confirm_infeasible(deadline)
-
-    def _confirm_infeasible(self, deadline: float) -> Relaxed:
-        """HiGHS found no optimum of a feasible dual. Without costs it has to say why."""
-        self._target = 0 * self._target
-        self._load()
-        answer = self._optimize(deadline)
-        if answer is None or answer.status != "infeasible":
-            raise MasterError("HiGHS cannot tell whether the relaxation is bounded: bound x")
-        return answer
+        # Costs on the edge of the rows' cone, such as A(t) at one point, have no ray. Yet every
+        # relaxation without that very point is unbounded. So the equations get a little play,
+        # which adds a slight multiple of ‖y‖₁ to the objective.
+        for attempt in range(4):
+            if attempt or residual > 0:
+                self._play = _PLAY
+            self._load()
+            with suppress(MasterError):
+                if answer := self._optimize(deadline):
+                    return answer
+            if self._play:
+                self._unit *= _SIZE  # the solution may be far larger than was thought
+        raise MasterError("HiGHS cannot tell whether the relaxation is bounded: give x bounds")
 
     def _optimize(self, deadline: float) -> Relaxed | None:
         """The optimum or a proof of infeasibility. None if the dual may have no solution."""
@@ -120,7 +119,7 @@ class Relaxation:
             if status != highs.ModelStatus.kUnbounded:
                 break
         else:
-            return Relaxed("infeasible", 0 * self._costs, 0 * self._costs, 0 * self.sides)
+            return Relaxed("infeasible", 0 * self._target, 0 * self._target, 0 * self.sides)
         if status != highs.ModelStatus.kOptimal:
             return None
         size = float(np.abs(step).max())
@@ -150,7 +149,16 @@ class Relaxation:
             weights, leeway = corrected, self._leeway(x, step, self._tolerance)
         if is_stale:
             self._price(-self.sides / (self._lengths * self._unit))
-        return Relaxed("optimal", x, leeway, weights * self._cost_unit / self._lengths)
+        multipliers = weights * self._cost_unit / self._lengths
+        return Relaxed("optimal", x, leeway, multipliers, self._meets_costs(multipliers))
+
+    def _meets_costs(self, multipliers: Floats) -> bool:
+        """Whether rowsᵀ λ = costs in every entry, which HiGHS's absolute tolerance does not say."""
+        residual = self._costs - multipliers @ self.rows
+        if np.abs(residual @ self._basis).max() <= 1e-13 * _COST_SIZE * self._cost_unit:
+            return True
+        terms = multipliers @ np.abs(self.rows)
+        return bool((np.abs(residual) <= 1e-6 * terms + 1e-14 * terms.max()).all())
 
     def _leeway(self, x: Floats, step: Floats, tolerance: float) -> Floats:
         """`tolerance · |x|`, tightened as far as rounding allows where large terms cancel."""
@@ -175,7 +183,9 @@ class Relaxation:
         model, n_variables = self._model, len(self._target)
         model.clearModel()
         model.setOptionValue("simplex_strategy", highs.PRIMAL_SIMPLEX)
-        highs.check(model.addRows(n_variables, self._target, self._target, 0, [], [], []), "a row")
+        play = 0.0 if seeks_ray else self._play
+        lower, upper = self._target - play, self._target + play
+        highs.check(model.addRows(n_variables, lower, upper, 0, [], [], []), "a row")
         # HiGHS does not solve a model without variables, so one fixed at zero is always there.
         model.addVar(0.0, 0.0)
         if seeks_ray:

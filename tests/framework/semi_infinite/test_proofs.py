@@ -134,3 +134,29 @@ def test_unbounded_needs_proof(proof, status):
 def test_a_ray_of_an_infeasible_program_is_not_unbounded():
     family = mgen.ForAll(lambda t: (np.c_[0 * t, t], 1), (-1, 1), lipschitz=[0, 1, 0])
     assert mgen.solve_semi_infinite([1, 0], family).status == "infeasible"
+
+
+def test_an_infimum_that_is_not_attained_is_not_optimal():
+    """x0 + x1 t² >= t lets x0 come as near 0 as it likes."""
+
+    def lowest(x):
+        return [0, 1, np.clip(0.5 / x[1], 0, 1) if x[1] > 0 else 0]
+
+    family = mgen.ForAll(lambda t: (np.c_[np.ones(len(t)), t**2], t), (0, 1), separate=lowest)
+    result = mgen.solve_semi_infinite([1, 0], family)
+    assert (result.status, result.bound) == ("converged", None)
+    assert 0 < result.objective < 1e-3
+
+
+def test_a_slight_slope_without_end_is_not_optimal():
+    family = mgen.ForAll(lambda t: (np.c_[1 + t, 0 * t], t), (0, 1), lipschitz=[1, 0, 1])
+    result = mgen.solve_semi_infinite([1, -1e-10], family)
+    assert result.status != "optimal"
+    assert result.bound is None
+
+
+def test_a_bounded_program_whose_relaxations_are_all_unbounded():
+    family = mgen.ForAll(lambda t: (np.c_[t**2, t], -(t**3)), (0, 1))
+    result = mgen.solve_semi_infinite([0, 1], family)
+    assert result.status == "converged"
+    assert result.objective == pytest.approx(0, abs=1e-7)
