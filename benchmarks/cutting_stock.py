@@ -58,7 +58,11 @@ def compiled_knapsack(instance: Instance) -> Callable[[np.ndarray], np.ndarray]:
 def by_hand(instance: Instance) -> float:
     """The textbook loop: one-width patterns first, the primal simplex, a stop on Farley's bound."""
     _, widths, demand, roll, _ = instance
-    rows, ones, best_pattern = np.arange(len(widths)), np.ones(len(widths)), compiled_knapsack(instance)
+    rows, ones, best_pattern = (
+        np.arange(len(widths)),
+        np.ones(len(widths)),
+        compiled_knapsack(instance),
+    )
     model = highspy.Highs()
     model.setOptionValue("output_flag", False)
     model.setOptionValue("simplex_strategy", 4)

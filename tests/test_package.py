@@ -1,4 +1,5 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -47,3 +48,12 @@ def test_the_manuals_code_runs_and_its_links_resolve(page, tmp_path, monkeypatch
         exec(compile(block, str(page), "exec"), namespace)
     for target in re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"```.*?```", "", text, flags=re.S)):
         assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize(
+    "example", sorted((ROOT / "docs" / "examples").glob("*.py")), ids=lambda example: example.name
+)
+def test_the_examples_pass_their_own_checks(example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "assert " in example.read_text()
+    runpy.run_path(str(example), run_name="__main__")

@@ -44,6 +44,11 @@ def check_master(
             seen.append((solution, tuple(master.columns)))
 
     solve(master, watched, max_iterations=_ITERATIONS, stabilization=None, callback=watch)
+    if not any(solution.weights.any() for solution, _ in seen):
+        # Under duals of the wrong sign no column seems to improve, so give it them all.
+        calls = [call for oracle in watched for call in oracle.calls]
+        master.add_columns([c.replace(block=at.block) for at, got in calls for c in got.columns])
+        watch()
     if not seen:
         raise _error(master, "never found a feasible solution, so it cannot be checked")
     _check_bounds(master, seen)
@@ -70,7 +75,9 @@ def _check_weights(master: MasterProblem[Any, Any], solution: MasterSolution[Any
     for number, block in enumerate(master.blocks):
         total = weights[[column.block == number for column in master.columns]].sum()
         if not block.lower * (1 - _SLACK) <= total <= block.multiplicity * (1 + _SLACK):
-            raise _error(master, f"gave block {number} a total weight of {total:g}, against {block}")
+            raise _error(
+                master, f"gave block {number} a total weight of {total:g}, against {block}"
+            )
 
 
 def _terms(columns: Sequence[Column], duals: Duals) -> Floats:

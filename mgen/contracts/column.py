@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
@@ -9,6 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats, Indices
+
+_BITS = struct.Struct("d").pack  # a cost is hashed by its bits, since hash(-1.0) == hash(-2.0)
 
 
 class Column:
@@ -101,8 +104,8 @@ class Column:
     def key(self) -> Hashable | None:
         """Equal for duplicates. None means that the column is never a duplicate."""
         if self._key is None:
-            places = None if self._indices is None else hash(self._indices.tobytes())
-            self._key = self.block, self.cost, hash(self._values.tobytes()), places
+            places = () if self._indices is None else (self._indices.tobytes(),)
+            self._key = hash((self.block, _BITS(self.cost), self._values.tobytes(), *places))
         return self._key
 
     def replace(self, **attributes: Any) -> Self:
@@ -183,12 +186,17 @@ class Aggregate(Column):
 
 def stacked(columns: Sequence[Column], n_rows: int) -> Floats | None:
     """The coefficients as (len(columns), n_rows), if all are plain dense columns of that length."""
-    vectors = [c._values for c in columns if type(c) is Column and c._indices is None]
-    try:
-        matrix = np.array(vectors)
-    except ValueError:
+    shape = (n_rows,)
+    contents = [
+        column._values.tobytes()
+        for column in columns
+        if type(column) is Column and column._indices is None and column._values.shape == shape
+    ]
+    if len(contents) < len(columns):
         return None
-    return matrix if matrix.shape == (len(columns), n_rows) else None
+    for column, content in zip(columns, contents, strict=True):
+        column._key = hash((column.block, _BITS(column.cost), content))  # the bytes are at hand now
+    return np.frombuffer(b"".join(contents)).reshape(len(columns), n_rows)
 
 
 def expand(columns: Sequence[Column], weights: Floats) -> list[tuple[Any, float]]:

@@ -40,7 +40,7 @@ class Bundle:
         removed: list[int] = []
         if self.limit is not None:
             columns, removed = self._make_room(columns, solution, gap)
-        self.keys.difference_update(self.master.columns[position].key() for position in removed)
+            self.keys.difference_update(self.master.columns[place].key() for place in removed)
         self.keys.update([column.key() for column in columns])
         started = time.perf_counter()
         if removed:

@@ -76,7 +76,9 @@ class Pricer:
             answer = self._ask(position, duals.replace(block=block, _judge=judge))
             least, size = 0.0, least_size
             if columns := answer.columns:
-                costs, at_master = self._reduced_costs(position, columns, duals, master_duals, block)
+                costs, at_master = self._reduced_costs(
+                    position, columns, duals, master_duals, block
+                )
                 least = min(costs)
                 best = costs.index(least)
                 size = max(size, _size(columns[best], duals, block))
@@ -98,11 +100,13 @@ class Pricer:
             bound, proof = proven_bound(self.master, duals, proven, tolerances)
         return PricingRound(
             duals=duals,
-            columns=[column for _, column in sorted(improving.values(), key=itemgetter(0))],
+            columns=list(map(itemgetter(1), sorted(improving.values(), key=itemgetter(0)))),
             bound=bound,
             proof=proof,
             estimate=estimated_bound(self.master, duals, found, total_weight),
-            estimate_at_master=estimated_bound(self.master, master_duals, found_at_master, total_weight),
+            estimate_at_master=estimated_bound(
+                self.master, master_duals, found_at_master, total_weight
+            ),
             noise=max(total_weight, self._least_weight) * max(tolerances),
         )
 
@@ -148,7 +152,9 @@ class Pricer:
                     self.largest_cost = max(self.largest_cost, float(np.abs(costs).max()))
                 return first, second
         first = self._checked_costs(position, columns, duals, block)
-        return first, first if duals is master else self._checked_costs(position, columns, master, block)
+        return first, first if duals is master else self._checked_costs(
+            position, columns, master, block
+        )
 
     def _checked_costs(
         self, position: int, columns: Sequence[Column], duals: Duals, block: int

@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Generic
 
 import numpy as np
@@ -119,14 +120,15 @@ class Run(Generic[ColumnT, DualsT]):
                 self._continuity.save(self._best.columns, self._last_duals, is_final=False)
             if self.options.callback is not None and self.options.callback(record):
                 self._end(Status.INTERRUPTED, "the callback asked to stop")
+            if self._ending is not None:
+                self._finish()
         except Exception as error:
             self._end(Status.INTERRUPTED, f"{type(error).__name__} was raised")
             error.partial_result = self.result  # type: ignore[attr-defined]
             error.add_note("The best solution so far is in this exception's `partial_result`.")
-            raise
-        finally:
-            if self._ending is not None:
+            with suppress(Exception):  # a second failure must not hide the first
                 self._finish()
+            raise
         return record
 
     def interrupt(self) -> None:

@@ -79,7 +79,10 @@ class LinearProgram:
             (rows, values), new = self.entries[position], np.flatnonzero(matrix[:, position])
             self.entries[position] = np.r_[rows, first + new], np.r_[values, matrix[new, position]]
         self.units.add_rows(lower, upper)
-        if self.units.observe(first + matrix.nonzero()[0], matrix[matrix != 0]) or self._in_phase_one:
+        if (
+            self.units.observe(first + matrix.nonzero()[0], matrix[matrix != 0])
+            or self._in_phase_one
+        ):
             self._is_loaded = False
         if self._is_loaded:
             units = self.units.rows[first:]

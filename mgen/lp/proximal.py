@@ -11,7 +11,9 @@ from mgen.contracts.master import ProximalTerm
 from mgen.lp.program import LinearProgram
 
 
-def solve_proximal(program: LinearProgram, term: ProximalTerm, soft: Indices) -> tuple[Floats, Floats] | None:
+def solve_proximal(
+    program: LinearProgram, term: ProximalTerm, soft: Indices
+) -> tuple[Floats, Floats] | None:
     """The values and the row duals under the proximal term, or None if the QP solver fails.
 
     The term covers the rows numbered in `soft`. In the primal, each of them gains a residual
@@ -26,7 +28,10 @@ def solve_proximal(program: LinearProgram, term: ProximalTerm, soft: Indices) ->
     soft_units = row_units[soft]
     rows = sparse.diags_array(unit / row_units) @ program.matrix()
     limited = sparse.block_array(
-        [[rows, sparse.eye_array(len(row_units), format="csc")[:, soft]], [sparse.eye_array(n_variables), None]],
+        [
+            [rows, sparse.eye_array(len(row_units), format="csc")[:, soft]],
+            [sparse.eye_array(n_variables), None],
+        ],
         format="csr",
     )
     lower = np.r_[program.row_lower / row_units, program.lower / unit]

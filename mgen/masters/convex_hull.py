@@ -142,7 +142,5 @@ class ConvexHullMaster(MasterProblem[Column, Duals]):
         slopes = self._slopes(weights)
         direction = -weights
         direction[slopes.argmin()] += 1
-        if not slopes @ direction < 0:
-            return weights
         length, _ = line_search(self._slopes, weights, direction, slopes, flatness=1e-3)
         return np.maximum(weights + length * direction, 0.0)

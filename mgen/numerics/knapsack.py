@@ -73,7 +73,9 @@ def pack_by_frontier(values: Floats, weights: Floats, capacity: float) -> np.nda
         order = order[np.r_[True, records[1:] > records[:-1]]]
         if item and weights[item - 1] > 0:
             room = np.maximum(capacity - loads[order], 0.0)
-            order = order[worths[order] + room * values[item - 1] / weights[item - 1] >= records[-1]]
+            order = order[
+                worths[order] + room * values[item - 1] / weights[item - 1] >= records[-1]
+            ]
         loads, worths = loads[order], worths[order]
         trail.append((order, n_old))
         if (n_states := n_states + len(order)) > MAX_STATES:

@@ -67,6 +67,8 @@ def line_search(
     step it is at most `flatness` times the slope at the start.
     """
     first = float(slopes @ direction)
+    if not first < 0:
+        return 0.0, slopes
     low, high, low_slope, high_slope, length = 0.0, 1.0, first, np.inf, 1.0
     for _ in range(60):
         trial = gradient(np.maximum(start + length * direction, 0.0))

@@ -39,11 +39,15 @@ class CandidateOracle(PricingOracle[Column, Duals]):
         convert: Any = sparse.csc_array if sparse.issparse(matrix) else np.asarray
         self.matrix = convert(matrix, dtype=float)
         if self.matrix.ndim != 2:
-            raise ValueError(f"matrix must have shape (n_rows, n_candidates), not {np.shape(matrix)}")
+            raise ValueError(
+                f"matrix must have shape (n_rows, n_candidates), not {np.shape(matrix)}"
+            )
         count = self.matrix.shape[1]
         self.payloads = range(count) if payloads is None else list(payloads)
         if np.shape(costs) not in ((), (count,)) or len(self.payloads) != count:
-            raise ValueError(f"costs and payloads need one entry for each of the {count} candidates")
+            raise ValueError(
+                f"costs and payloads need one entry for each of the {count} candidates"
+            )
         self.costs = np.broadcast_to(np.asarray(costs, dtype=float), count)
         if not np.isfinite(self.matrix.sum() + self.costs.sum()):
             raise ValueError("the candidates hold NaN or infinity")

@@ -70,7 +70,9 @@ class KnapsackOracle(PricingOracle[Column, Duals]):
     def price(self, duals: Duals) -> Priced[Column]:
         n_items = len(self.item_costs)
         if len(duals.rows) != n_items:
-            raise ValueError(f"there are {n_items} items, but the master has {len(duals.rows)} rows")
+            raise ValueError(
+                f"there are {n_items} items, but the master has {len(duals.rows)} rows"
+            )
         values = (duals.rows - duals.cost_weight * self.item_costs)[self._items] * self._counts
         useful = (values > 0).nonzero()[0]
         # From the worst ratio up, so that the further packings also hold the less wanted items.
@@ -78,7 +80,11 @@ class KnapsackOracle(PricingOracle[Column, Duals]):
         if self._uses_table:
             threshold = duals.cost_weight * self.cost - duals.block_dual
             packings = pack_by_table(
-                values[useful], self._weights[useful], int(self._capacity), threshold, self.n_columns
+                values[useful],
+                self._weights[useful],
+                int(self._capacity),
+                threshold,
+                self.n_columns,
             )
         else:
             packings = pack_by_frontier(values[useful], self._weights[useful], self._capacity)

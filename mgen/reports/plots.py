@@ -35,7 +35,9 @@ def plot(
     handles, late_values = [], []
     for number, run in enumerate(runs.values()):
         records = np.array(getattr(run, "history", run), dtype=float)
-        series = dict(zip(Iteration._fields, records.reshape(-1, len(Iteration._fields)).T, strict=True))
+        series = dict(
+            zip(Iteration._fields, records.reshape(-1, len(Iteration._fields)).T, strict=True)
+        )
         style: dict[str, Any] = {"color": f"C{number}", "marker": "." if len(records) < 30 else ""}
         handles += bounds.plot(series[x], series["objective"], **style)
         bounds.plot(series[x], series["bound"], "--", **style)
