@@ -51,6 +51,7 @@ class Exchange:
         self._costs = np.zeros(ordinary.rows.shape[1])
         before = time.perf_counter()
         self._grids = [Grid(family, len(self._costs)) for family in families]
+        self.product_flops = 2 * max(grid.rows.size for grid in self._grids)
         # Building counts toward the next iteration: (master, pricing).
         self._setup_seconds = 0.0, time.perf_counter() - before
 

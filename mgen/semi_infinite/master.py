@@ -102,7 +102,7 @@ class DualMaster(MasterProblem[Cut, Trial]):
         self.bound = self._objective = -math.inf
         self._solved_with: list[Cut] = []
         basis = orthonormal_basis([sample.rows for sample in samples], ordinary.rows)
-        self._relaxation = Relaxation(costs, basis, tolerance)
+        self._relaxation = Relaxation(costs, basis, tolerance, len(ordinary.sides))
         self._relaxation.add_rows(
             np.concatenate([ordinary.rows, *(sample.rows for sample in samples)]),
             np.concatenate([ordinary.sides, *(sample.sides for sample in samples)]),

@@ -18,6 +18,7 @@ _TOLERANCE = 1e-10
 _COST_SIZE = 100.0
 _PLAY = 1e-8 * _COST_SIZE
 _RAY_TOLERANCE = 1e-12
+_RAY_MARGIN = 1e-3
 _ROUNDING = 2e-15  # of a sum, relative to its terms
 # Infeasibility is believed only if it outlasts loosening each row by these shares of that size.
 _LOOSENINGS = (0.0, 1e-13, 1e-11, 1e-9)
@@ -41,10 +42,11 @@ class Relaxation:
     equations' residual instead (phase one), whose duals are that ray.
     """
 
-    def __init__(self, costs: Floats, basis: Floats, tolerance: float) -> None:
+    def __init__(self, costs: Floats, basis: Floats, tolerance: float, n_ordinary: int) -> None:
         n_variables = len(costs)
         self.rows, self.sides = np.zeros((0, n_variables)), np.zeros(0)
         self._costs, self._basis, self._tolerance = costs, basis, tolerance
+        self._n_ordinary = n_ordinary  # the first rows, which belong to no family
         self._lengths = np.zeros(0)
         self._unit = 0.0  # of y, as HiGHS sees it
         self._seeks_ray, self._play = False, 0.0
@@ -93,6 +95,7 @@ class Relaxation:
         _, step, weights = self._run(deadline)
         residual = -float(self._target @ step) / _SIZE
         if residual > 0.5 * _PLAY:
+            step = self._strict_ray(step, deadline)
             ray = self._basis @ step
             leeway = self._leeway(ray, step, min(self._tolerance, _RAY_TOLERANCE))
             return Relaxed("unbounded", ray, leeway, 0 * weights)
@@ -109,6 +112,22 @@ class Relaxation:
             if self._play:
                 self._unit *= _SIZE  # the solution may be far larger than was thought
         raise MasterError("HiGHS cannot tell whether the relaxation is bounded: give x bounds")
+
+    def _strict_ray(self, step: Floats, deadline: float) -> Floats:
+        """A ray that clears the families' rows by a margin, or else `step`, which touches some.
+
+        A Lipschitz constant can prove only a ray with a margin.
+        """
+        costs = np.zeros(len(self.sides))
+        costs[self._n_ordinary :] = -_RAY_MARGIN * _SIZE
+        self._price(costs)
+        with suppress(MasterError):
+            status, strict, _ = self._run(deadline)
+            is_solved = status == highs.ModelStatus.kOptimal
+            if is_solved and self._target @ strict < 0.1 * self._target @ step:
+                step = strict
+        self._price(0 * costs)
+        return step
 
     def _optimize(self, deadline: float) -> Relaxed | None:
         """The optimum or a proof of infeasibility. None if the dual may have no solution."""

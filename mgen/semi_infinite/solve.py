@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mgen.contracts.arrays import Floats
 from mgen.loop.options import Options
 from mgen.loop.result import Status
+from mgen.numerics.threads import blas_threads_for
 from mgen.semi_infinite.exchange import Exchange
 from mgen.semi_infinite.family import ForAll
 from mgen.semi_infinite.ordinary import Ordinary
@@ -66,7 +68,12 @@ def solve_semi_infinite(
     ordinary = Ordinary(len(costs), A_ub, b_ub, A_eq, b_eq, bounds)
 
     exchange = Exchange(listed, ordinary, settings, started)
-    result = exchange.solve(costs, -1.0 if maximize else 1.0)
+    with blas_threads_for(exchange.product_flops):
+        return _solve(exchange, costs, -1.0 if maximize else 1.0)
+
+
+def _solve(exchange: Exchange, costs: Floats, sign: float) -> SemiInfiniteResult:
+    result = exchange.solve(costs, sign)
     if result.ray is None:
         return result
     # A ray makes the program unbounded only if the program is feasible.
@@ -78,7 +85,7 @@ def solve_semi_infinite(
         status = Status.STALLED
         message = (
             "it seems unbounded: no violation was found at x or along `ray`, but nothing proves "
-            "it. Add bounds, or give each ForAll `separate` or `lipschitz`"
+            "it. Add bounds, or give each ForAll an exact `separate`"
         )
     assert feasible.x is not None
     return dataclasses.replace(

@@ -160,3 +160,12 @@ def test_a_bounded_program_whose_relaxations_are_all_unbounded():
     result = mgen.solve_semi_infinite([0, 1], family)
     assert result.status == "converged"
     assert result.objective == pytest.approx(0, abs=1e-7)
+
+
+def test_a_lipschitz_constant_proves_a_ray_inside_a_round_cone():
+    def cone(t):
+        return np.c_[np.ones(len(t)), np.cos(t), np.sin(t)], 0
+
+    result = mgen.solve_semi_infinite([1, 2, 1], mgen.ForAll(cone, (0, 7), lipschitz=[0, 1, 1, 0]))
+    assert result.status == "unbounded"
+    assert result.ray[0] > np.hypot(*result.ray[1:])
