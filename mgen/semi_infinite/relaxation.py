@@ -176,8 +176,11 @@ class Relaxation:
         residual = self._costs - multipliers @ self.rows
         if np.abs(residual @ self._basis).max() <= 1e-13 * _COST_SIZE * self._cost_unit:
             return True
-        terms = multipliers @ np.abs(self.rows)
-        return bool((np.abs(residual) <= 1e-6 * terms + 1e-14 * terms.max()).all())
+        sizes = np.abs(self.rows)
+        # A degenerate multiplier may be off by HiGHS's tolerance, on any row.
+        noise = highs.FEASIBILITY_TOLERANCE * self._cost_unit / self._lengths
+        allowed = 1e-6 * multipliers @ sizes + 3 * (noise[:, None] * sizes).max(axis=0, initial=0.0)
+        return bool((np.abs(residual) <= allowed).all())
 
     def _leeway(self, x: Floats, step: Floats, tolerance: float) -> Floats:
         """`tolerance · |x|`, tightened as far as rounding allows where large terms cancel."""

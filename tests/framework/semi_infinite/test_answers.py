@@ -170,6 +170,7 @@ def test_an_exact_fit(target):
     )
     assert result.status == "converged"
     assert abs(result.objective) < 1e-11
+    assert abs(result.bound) < 1e-11
 
 
 def test_rounding_where_every_term_vanishes_is_no_constraint():
