@@ -57,3 +57,11 @@ def test_the_examples_pass_their_own_checks(example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "assert " in example.read_text()
     runpy.run_path(str(example), run_name="__main__")
+
+
+def test_the_reference_lists_every_public_name():
+    import mgen.problems
+
+    text = (ROOT / "docs" / "reference.md").read_text()
+    names = [*mgen.__all__, *mgen.problems.__all__]
+    assert [name for name in names if not re.search(rf"`{name}\b", text)] == []

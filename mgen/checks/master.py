@@ -116,7 +116,7 @@ def _check_signs(master: MasterProblem[Any, Any], solution: MasterSolution[Duals
 def _check_bounds(
     master: MasterProblem[Any, Any], seen: Sequence[tuple[MasterSolution[Any], Sequence[Column]]]
 ) -> None:
-    """Priced over the best solution's columns, no duals may prove more than that solution's value."""
+    """Priced over the best solution's columns, no duals may prove more than its value."""
     sign = -1.0 if master.maximize else 1.0
     best, columns = min(seen, key=lambda pair: sign * (pair[0].objective or 0.0))
     blocks = np.array([column.block for column in columns], dtype=int)
@@ -130,7 +130,7 @@ def _check_bounds(
         if bound > sign * (best.objective or 0.0) + _SLACK * float(np.median(values)) + tolerance:
             raise _error(
                 master,
-                f"has duals that prove an invalid bound, {sign * bound:.9g}, which its own solution "
+                f"has duals that prove an invalid bound, {sign * bound:.9g}, which its solution "
                 f"of value {best.objective:.9g} beats. Check duals.objective, which belongs to the "
                 "minimising form, and any max_total_weight or min_column_cost",
             )

@@ -47,7 +47,7 @@ def minimize_on_simplex(
 
 
 def grown_weights(weights: Floats, n_new: int) -> Floats:
-    """Append weights for new columns. What removed columns had goes to the first: their aggregate."""
+    """Append weights for new columns. The first, an aggregate, gets what removed ones had."""
     grown = np.r_[weights, np.zeros(n_new)]
     if n_new and (lost := 1 - weights.sum()) > 1e-12:
         grown[len(weights)] = lost

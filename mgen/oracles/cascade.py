@@ -25,8 +25,9 @@ class Cascade(PricingOracle[Any, Duals]):
         return self._speaker.name
 
     def price(self, duals: Duals) -> Priced[Any]:
-        for self._speaker in self.oracles[:-1]:
-            answer = self._speaker.price(duals.replace(rows=duals.rows.copy()))
+        for oracle in self.oracles[:-1]:
+            self._speaker = oracle
+            answer = oracle.price(duals.replace(rows=duals.rows.copy()))
             if _is_final(answer, duals):
                 return answer
         self._speaker = self.oracles[-1]

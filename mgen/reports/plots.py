@@ -45,7 +45,8 @@ def plot(
         columns.plot(series[x], series["columns"], **style)
         times.plot(series[x], series["master_seconds"].cumsum(), **style)
         times.plot(series[x], series["pricing_seconds"].cumsum(), "--", **style)
-        late_values += [series[side][len(records) // 5 :] for side in ("objective", "bound")]
+        solved = np.flatnonzero(np.isfinite(series["objective"]))
+        late_values += [series[side][solved[len(solved) // 5 :]] for side in ("objective", "bound")]
 
     bounds.set_title("objective (solid) and bound (dashed)")
     _zoom(bounds, np.concatenate([np.zeros(0), *late_values]))
@@ -55,7 +56,7 @@ def plot(
     else:
         gaps.text(0.5, 0.5, "no bound before the end", ha="center", transform=gaps.transAxes)
     columns.set_title("columns held")
-    times.set_title("seconds in the master (solid) and in pricing (dashed)")
+    times.set_title("seconds: master (solid), pricing (dashed)")
     for axes in (columns, times):
         axes.set_xlabel(x)
     if x == "iteration":
