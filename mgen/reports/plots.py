@@ -54,7 +54,7 @@ def plot(
     if any(np.isfinite(np.asarray(line.get_ydata())).any() for line in gaps.lines):
         gaps.set_yscale("log")
     else:
-        gaps.text(0.5, 0.5, "no bound before the end", ha="center", transform=gaps.transAxes)
+        gaps.text(0.5, 0.5, "no gap before the end", ha="center", transform=gaps.transAxes)
     columns.set_title("columns held")
     times.set_title("seconds: master (solid), pricing (dashed)")
     for axes in (columns, times):
