@@ -1,0 +1,1 @@
+"""Masters and oracles written in Pyomo or CVXPY."""

@@ -1,0 +1,239 @@
+"""Pricing by an LP or MIP on one kept HiGHS model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import highspy
+import numpy as np
+
+from mgen.contracts.arrays import Floats
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
+from mgen.contracts.errors import OracleError
+from mgen.contracts.oracle import Priced, PricingOracle
+from mgen.frontends.polyhedron import AffineMap, Polyhedron
+from mgen.lp import highs
+from mgen.lp.highs import ModelStatus
+
+_ROUNDING = 1e-9  # a reduced cost this small, relative to its terms, is zero
+_ALLOWED_VIOLATION = 1e-7
+_TYPICAL_COST = 1024.0  # far above HiGHS's tolerances, which are absolute
+_WIDEST_BOX = 1e8  # times the model's own numbers
+
+
+class _Search(NamedTuple):
+    """Solutions, best first, and a bound on the objective: −inf if none, +inf if infeasible."""
+
+    points: list[Floats]
+    bound: float
+
+
+class MipOracle(PricingOracle[Column, Duals]):
+    """Each point x of `region` is a column, with `cost(x)` and `coefficients(x)`.
+
+    A call changes only the model's objective, to `cost_weight · cost − rows · coefficients`. A
+    column's payload is x; override `column` for another.
+
+    Parameters
+    ----------
+    region : Polyhedron
+    cost, coefficients : AffineMap
+        With one output, and with one for each row of the master.
+    gap : float
+        The relative gap at which a MIP may stop, once it has an improving column.
+    time_limit : float or None
+        Seconds for one solve.
+    """
+
+    def __init__(
+        self,
+        region: Polyhedron,
+        cost: AffineMap,
+        coefficients: AffineMap,
+        *,
+        gap: float = 0.0,
+        time_limit: float | None = None,
+    ) -> None:
+        if not 0 <= gap < math.inf:
+            raise ValueError(f"gap must be a number >= 0, not {gap!r}")
+        if time_limit is not None and not time_limit > 0:
+            raise ValueError(f"time_limit must be a positive number, not {time_limit!r}")
+        self.region, self.cost, self.coefficients = region, cost, coefficients
+        self._gap = float(gap)
+        self._seconds = math.inf if time_limit is None else float(time_limit)
+        self._costs = cost.matrix.toarray()[0]
+        self._transposed = coefficients.matrix.T.tocsr()
+        self._magnitudes = abs(self._transposed)
+        self._positions = np.arange(len(region.lower))
+        self._is_mip = bool(region.is_integer.any())
+        self._model = _load(region)
+
+    def column(self, values: Floats) -> Column:
+        """The column of one point of the region."""
+        return Column(self.cost(values)[0], self.coefficients(values), payload=values)
+
+    def price(self, duals: Duals) -> Priced[Column]:
+        check_row_count(self.name, len(self.coefficients.constants), duals)
+        objective = duals.cost_weight * self._costs - self._transposed @ duals.rows
+        terms = np.abs(duals.cost_weight * self._costs) + self._magnitudes @ np.abs(duals.rows)
+        objective[np.abs(objective) <= 1e-13 * terms] = 0.0  # or scaling would magnify rounding
+        constant = duals.reduced_cost(self.cost.constants[0], self.coefficients.constants)
+        unit = _cost_unit(objective)
+        self._model.changeColsCost(len(objective), self._positions, objective / unit)
+
+        def noise(point: Floats) -> float:
+            return _ROUNDING * float(terms @ np.abs(point) + abs(constant))
+
+        def improving(points: list[Floats]) -> list[Floats]:
+            return [point for point in points if objective @ point + constant < -noise(point)]
+
+        search = self._search(self._gap)
+        if search is not None and self._gap and not improving(search.points):
+            search = self._search(0.0)
+        if search is None:
+            return self._price_unbounded(improving)
+
+        points = search.points[:1] + improving(search.points[1:])
+        columns = [self.column(point) for point in points]
+        bound = unit * search.bound
+        if points and objective @ points[0] - bound <= noise(points[0]):
+            return Priced(columns, exact=True)
+        bound = min([bound, *(float(objective @ point) for point in points)])
+        return Priced(columns, reduced_cost_bound=None if bound == -math.inf else bound + constant)
+
+    def _search(self, gap: float) -> _Search | None:
+        """Solve the model as it stands. None means unbounded, or maybe infeasible."""
+        status = self._run(gap)
+        if status == ModelStatus.kInfeasible:
+            return _Search([], math.inf)
+        if status in (ModelStatus.kUnbounded, ModelStatus.kUnboundedOrInfeasible):
+            return None
+        info, found = self._model.getInfo(), []
+        if info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible:
+            found.append(self._model.getSolution().col_value)
+        if self._is_mip:
+            bound = info.mip_dual_bound
+            found += [saved.col_value for saved in self._model.getSavedMipSolutions()[-2::-1]]
+        else:
+            bound = info.objective_function_value if status == ModelStatus.kOptimal else -math.inf
+        points = [self.region.rounded(np.array(values)[:-1]) for values in found]
+        if not self._is_mip:
+            return _Search(points, bound)
+        fits = [self.region.violation(point) <= _ALLOWED_VIOLATION for point in points]
+        if points and not fits[0] and self._tighten():
+            return self._search(gap)
+        return _Search([point for point, fit in zip(points, fits, strict=True) if fit], bound)
+
+    def _tighten(self) -> bool:
+        """Stop a nearly whole value from opening a big-M row. False if that was done before."""
+        option = "mip_feasibility_tolerance"
+        if float(self._model.getOptionValue(option)[1]) <= highs.FEASIBILITY_TOLERANCE:
+            return False
+        self._model.setOptionValue(option, highs.FEASIBILITY_TOLERANCE)
+        self._model.clearSolver()
+        return True
+
+    def _run(self, gap: float) -> ModelStatus:
+        model = self._model
+        if not self._is_mip:
+            try:
+                return highs.run(model, self._seconds)
+            except TimeoutError:
+                return ModelStatus.kTimeLimit
+        # Unlike an LP's, a MIP's time limit counts from the start of this run.
+        model.setOptionValue("time_limit", self._seconds)
+        model.setOptionValue("mip_rel_gap", gap)
+        model.run()
+        status = model.getModelStatus()
+        if status not in (
+            ModelStatus.kOptimal,
+            ModelStatus.kInfeasible,
+            ModelStatus.kUnbounded,
+            ModelStatus.kUnboundedOrInfeasible,
+            ModelStatus.kTimeLimit,
+        ):
+            raise OracleError(
+                f"oracle {self.name}: HiGHS ended with '{model.modelStatusToString(status)}'. "
+                "Look for coefficients of very different sizes"
+            )
+        return status
+
+    def _price_unbounded(self, improving: Callable[[list[Floats]], list[Floats]]) -> Priced[Column]:
+        """Search ever wider boxes: a far enough point stands in for a ray, but proves nothing."""
+        region, model, positions = self.region, self._model, self._positions
+        sides = np.abs(np.r_[region.lower, region.upper, region.row_lower, region.row_upper])
+        size = sides.max(where=sides < np.inf, initial=1.0)
+        try:
+            for radius in size * np.geomspace(10, _WIDEST_BOX, 8):
+                lower, upper = region.lower.clip(min=-radius), region.upper.clip(max=radius)
+                model.changeColsBounds(len(positions), positions, lower, upper)
+                search = self._search(0.0)
+                if search is not None and (points := improving(search.points)):
+                    return Priced([self.column(point) for point in points])
+        finally:
+            model.changeColsBounds(len(positions), positions, region.lower, region.upper)
+        model.changeColsCost(len(positions), positions, np.zeros(len(positions)))
+        search = self._search(0.0)
+        if search is None or search.bound == math.inf:  # without an objective nothing is unbounded
+            return Priced([], reduced_cost_bound=math.inf)
+        raise unbounded_error(self.name)
+
+
+def check_row_count(name: str, n_coefficients: int, duals: Duals) -> None:
+    """Refuse duals that come from a master with other rows."""
+    if n_coefficients != len(duals.rows):
+        raise OracleError(
+            f"oracle {name} has {n_coefficients} coefficients, "
+            f"but the master has {len(duals.rows)} rows"
+        )
+
+
+def unbounded_error(name: str) -> OracleError:
+    """What to raise when no column answers the duals."""
+    return OracleError(
+        f"the pricing problem of oracle {name} is unbounded, and the whole problem may be too. "
+        "Give its variables bounds"
+    )
+
+
+def _cost_unit(objective: Floats) -> float:
+    """A power of two that suits the typical cost, so that one huge cost cannot hide the rest."""
+    sizes = np.abs(objective)
+    largest = sizes.max(initial=0.0)
+    if largest == 0:
+        return 1.0
+    typical = max(np.quantile(sizes[sizes > 1e-12 * largest], 0.5, method="lower"), 1e-6 * largest)
+    return 2.0 ** round(math.log2(typical / _TYPICAL_COST))
+
+
+def _load(region: Polyhedron) -> highspy.Highs:
+    integers = np.flatnonzero(region.is_integer)
+    options: dict[str, Any] = {}
+    if len(integers):
+        options = {
+            "presolve": "choose",
+            "primal_feasibility_tolerance": 1e-7,
+            "dual_feasibility_tolerance": 1e-7,
+            "mip_abs_gap": 0.0,
+            "mip_improving_solution_save": True,
+            # Their fixed cost outweighs the search on a model that is solved many times.
+            "mip_heuristic_run_feasibility_jump": False,
+            "mip_allow_restart": False,
+        }
+    model, matrix = highs.new_model(**options), region.matrix
+    # HiGHS does not solve a model without variables, so one fixed at zero is always there.
+    lower, upper = np.r_[region.lower, 0.0], np.r_[region.upper, 0.0]
+    statuses = (
+        model.addVars(len(lower), lower, upper),
+        model.addRows(
+            matrix.shape[0], region.row_lower, region.row_upper,
+            matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data,
+        ),
+        model.changeColsIntegrality(len(integers), integers, np.ones(len(integers), np.uint8)),
+    )  # fmt: skip
+    if highspy.HighsStatus.kError in statuses:
+        raise ValueError("HiGHS refused the pricing model: look for huge coefficients or bounds")
+    return model
