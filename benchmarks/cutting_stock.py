@@ -101,6 +101,7 @@ def compare(
     contenders: dict[str, Callable[[Instance], mgen.Result]],
 ) -> None:
     """Print geometric means by family. Every run must match the instance's known LP bound."""
+    totals = {name: np.zeros(2) for name in contenders}  # the loop's own seconds, and all
     table: dict[str, list[list[float]]] = defaultdict(list)
     for program in (peer, *contenders.values()):
         program(cases[0])  # loads the compiled code
@@ -108,12 +109,13 @@ def compare(
         peer_seconds, objective = timed(partial(peer, case))
         assert abs(objective - case.lp_bound) <= 2 * GAP * objective
         row = [peer_seconds]
-        for program in contenders.values():
+        for name, program in contenders.items():
             seconds, result = timed(partial(program, case))
             assert result.status == "optimal"
             assert abs(result.objective - case.lp_bound) <= 2 * GAP * objective
             inside = sum(step.master_seconds + step.pricing_seconds for step in result.history)
             row += [peer_seconds / seconds, (result.seconds - inside) / seconds]
+            totals[name] += result.seconds - inside, seconds
         table[case.family].append(row)
     table["all"] = [row for rows in table.values() for row in rows]
 
@@ -127,6 +129,8 @@ def compare(
             for text in (f"{geometric_mean(ratios):.1f}×", f"{mean(shares):.0%}")
         ]
         print_row(family, len(rows), geometric_mean(seconds), *cells)
+    for name, (own, whole) in totals.items():
+        print(f"\n{name}: the loop takes {own / whole:.1%} of all instances' time together")
 
 
 def run(data: Path) -> None:
