@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mgen.checks.trials import Unproven, cost_terms
+from mgen.checks.trials import Unproven, Witnesses, cost_terms, try_random_duals
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
@@ -19,6 +19,7 @@ from mgen.loop.bounds import proven_bound
 from mgen.loop.run import solve
 from mgen.loop.solutions import checked_solution
 
+Solved = tuple[MasterSolution[Any], Sequence[Column]]
 _ITERATIONS = 40
 _SLACK = 1e-4  # relative; wide enough for a master on an interior-point solver
 
@@ -33,24 +34,29 @@ def check_master(
 
     Use a small instance and a fresh master, since the run adds columns to it.
     """
-    seen: list[tuple[MasterSolution[Any], Sequence[Column]]] = []
+    seen: list[Solved] = []
     watched = [Unproven(o) for o in (oracles if isinstance(oracles, Sequence) else [oracles])]
 
     def watch(_: object = None) -> None:
         solution = checked_solution(master, master.solve(SolveRequest(accuracy=0.0)))
         if solution.objective is not None and math.isfinite(solution.objective):
             _check_weights(master, solution)
-            _check_signs(master, solution)
             seen.append((solution, tuple(master.columns)))
 
     solve(master, watched, max_iterations=_ITERATIONS, stabilization=None, callback=watch)
-    if not any(solution.weights.any() for solution, _ in seen):
-        # Under duals of the wrong sign no column seems to improve, so give it them all.
-        calls = [call for oracle in watched for call in oracle.calls]
-        master.add_columns([c.replace(block=at.block) for at, got in calls for c in got.columns])
-        watch()
+    # Under faulty duals the run may have found few columns, so give the master some more.
+    for oracle in watched:
+        if oracle.calls:
+            try_random_duals(oracle, 10, np.random.default_rng(0))
+            block = oracle.calls[0][0].block
+            offered = (c.replace(block=block) for _, got in oracle.calls[-10:] for c in got.columns)
+            held = {column.key() or id(column) for column in master.columns}
+            if new := [c for c in Witnesses(offered).columns if c.key() not in held]:
+                master.add_columns(new)
+    watch()
     if not seen:
         raise _error(master, "never found a feasible solution, so it cannot be checked")
+    _check_signs(master, seen)
     _check_bounds(master, seen)
 
     solution, columns = seen[-1]
@@ -87,35 +93,43 @@ def _terms(columns: Sequence[Column], duals: Duals) -> Floats:
     return np.array([duals.cost_weight * costs, -worth, -blocks])
 
 
-def _check_signs(master: MasterProblem[Any, Any], solution: MasterSolution[Duals]) -> None:
-    """At the master's own solution the weighted reduced costs sum to zero."""
-    terms = _terms(master.columns, solution.duals)
-    totals, size = terms @ solution.weights, np.abs(terms).sum(axis=0) @ solution.weights
-    if abs(totals.sum()) <= _SLACK * size:
+def _check_signs(master: MasterProblem[Any, Any], seen: Sequence[Solved]) -> None:
+    """At an optimum the columns in use have reduced cost zero, and no column a negative one."""
+
+    def fit(row_sign: int, block_sign: int) -> tuple[bool, bool]:
+        is_balanced = is_priced_out = True
+        for solution, columns in seen:
+            terms = _terms(columns, solution.duals)
+            reduced, sizes = np.array([1, row_sign, block_sign]) @ terms, np.abs(terms).sum(axis=0)
+            is_balanced &= abs(reduced @ solution.weights) <= _SLACK * sizes @ solution.weights
+            is_priced_out &= (reduced >= -10 * _SLACK * sizes.max(initial=0.0)).all()
+        return is_balanced, is_priced_out
+
+    is_balanced, is_priced_out = fit(1, 1)
+    if is_balanced and is_priced_out:
         return
-    for signs, what in (
-        ([1, -1, 1], "duals.rows"),
-        ([1, 1, -1], "duals.blocks"),
-        ([1, -1, -1], "duals.rows and duals.blocks"),
-    ):
-        if abs(totals @ signs) <= _SLACK * size:
+    remedies = {(-1, 1): "duals.rows", (1, -1): "duals.blocks", (-1, -1): "all its duals"}
+    for signs, what in remedies.items():
+        if all(fit(*signs)):
             raise _error(
                 master,
                 f"has a wrong sign: negate {what}. Duals belong to the minimising form, in which "
                 "a ≥ row has a dual ≥ 0, and a smooth objective has rows = −gradient",
             )
-    if solution.duals.objective == solution.duals.cost_weight * (solution.objective or 0.0):
+    claims_exactness = all(
+        solution.duals.objective == solution.duals.cost_weight * solution.objective
+        for solution, _ in seen
+    )
+    if claims_exactness and not is_balanced:
         raise _error(
             master,
-            "has duals that do not fit its weights: the columns in use have a reduced cost of "
-            f"{totals.sum():.6g} in all, not 0. Check the duals' scale and the block duals, or "
-            "give duals.objective if the master is solved only roughly",
+            "has duals that do not fit its weights: the columns in use have reduced costs that are "
+            "not zero. Check the duals' scale, the block duals, and that the objective counts the "
+            "columns' costs. Give duals.objective if the master is solved only roughly",
         )
 
 
-def _check_bounds(
-    master: MasterProblem[Any, Any], seen: Sequence[tuple[MasterSolution[Any], Sequence[Column]]]
-) -> None:
+def _check_bounds(master: MasterProblem[Any, Any], seen: Sequence[Solved]) -> None:
     """Priced over the best solution's columns, no duals may prove more than its value."""
     sign = -1.0 if master.maximize else 1.0
     best, columns = min(seen, key=lambda pair: sign * (pair[0].objective or 0.0))

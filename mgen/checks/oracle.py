@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from mgen.checks.trials import Unproven, Witnesses, cost_terms
+from mgen.checks.trials import Unproven, Witnesses, cost_terms, try_random_duals
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
@@ -44,31 +45,18 @@ def check_oracle(
     for oracle in watched:
         if not oracle.calls:
             raise ValueError("the master never called the oracle, so nothing was checked")
-        _try_random_duals(oracle, n_trials, random)
+        try_random_duals(oracle, n_trials, random)
         # Where several oracles share a block, a known column may belong to another of them.
         block, is_shared = oracle.calls[0][0].block, len(watched) > max(len(master.blocks), 1)
         witnesses = Witnesses(c for c in known if c.block == block and not is_shared)
         for _, answer in oracle.calls:
             witnesses.add(answer.columns)
         _check_signs(oracle, witnesses, master.maximize)
+        if len(witnesses.columns) <= 1:
+            message = f"oracle {oracle.name} gave the same answer for all duals: does it read them?"
+            warnings.warn(message, stacklevel=2)
         for duals, answer in oracle.calls:
             _check_claims(oracle.name, duals, answer, witnesses.columns)
-
-
-def _try_random_duals(oracle: Unproven, n_trials: int, random: np.random.Generator) -> None:
-    """Price changed copies of the run's duals. Each row keeps a sign that it was seen with."""
-    seen = [duals for duals, _ in oracle.calls]
-    seen = [duals for duals in seen if duals.cost_weight] or seen
-    for _ in range(n_trials):
-        first, second = (seen[pick] for pick in random.integers(len(seen), size=2))
-        mixed = np.where(random.random(len(first.rows)) < 0.5, first.rows, second.rows)
-        rows = mixed * random.lognormal(0, random.choice([0.03, 0.3, 1]), len(mixed))
-        answer = oracle.price(first.replace(rows=rows))
-        try:
-            if not np.isfinite(cost_terms(answer.columns, first)).all():
-                raise ValueError("it holds NaN or infinity")
-        except (ValueError, AttributeError) as fault:
-            raise OracleError(f"oracle {oracle.name} returned a bad answer: {fault}") from None
 
 
 def _check_signs(oracle: Unproven, witnesses: Witnesses, maximize: bool) -> None:
@@ -85,7 +73,8 @@ def _check_signs(oracle: Unproven, witnesses: Witnesses, maximize: bool) -> None
     faults = {
         (1, 1): "",
         (1, -1): "it adds duals.rows · coefficients, where it should subtract them",
-        (-1, 1): "it ignores duals.cost_weight, which is −1 because the master maximises"
+        (-1, 1): "it ignores duals.cost_weight, which is −1 because the master maximises, or it "
+        "negates a Column's cost, which must stay in the master's own sense"
         if maximize
         else "it seeks high costs, where it should seek low ones",
         (-1, -1): "it returns the column with the highest reduced cost",

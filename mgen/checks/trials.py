@@ -10,6 +10,7 @@ import numpy as np
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
+from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import OracleLike, Priced, PricingOracle, as_oracle
 
 
@@ -54,3 +55,19 @@ class Unproven(PricingOracle[Any, Any]):
             return answer
         self.calls.append((asked, answer))
         return Priced(answer.columns)
+
+
+def try_random_duals(oracle: Unproven, n_trials: int, random: np.random.Generator) -> None:
+    """Price changed copies of the run's duals. Each row keeps a sign that it was seen with."""
+    seen = [duals for duals, _ in oracle.calls]
+    seen = [duals for duals in seen if duals.cost_weight] or seen
+    for _ in range(n_trials):
+        first, second = (seen[pick] for pick in random.integers(len(seen), size=2))
+        mixed = np.where(random.random(len(first.rows)) < 0.5, first.rows, second.rows)
+        rows = mixed * random.lognormal(0, random.choice([0.03, 0.3, 1]), len(mixed))
+        answer = oracle.price(first.replace(rows=rows))
+        try:
+            if not np.isfinite(cost_terms(answer.columns, first)).all():
+                raise ValueError("it holds NaN or infinity")
+        except (ValueError, AttributeError) as fault:
+            raise OracleError(f"oracle {oracle.name} returned a bad answer: {fault}") from None

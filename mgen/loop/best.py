@@ -70,7 +70,7 @@ class Best:
         """Keep this solution unless it is infeasible or worse."""
         if solution.objective is not None and self.sign * solution.objective <= self.upper:
             self.solution, self.columns = solution, tuple(columns)
-            self.upper = self.sign * solution.objective
+            self.upper = self.sign * float(solution.objective)
             if self.estimate > self.upper:
                 self.estimate = -math.inf
 
@@ -79,4 +79,4 @@ class Best:
         self.estimate = max(self.estimate, priced.estimate)
         self._largest_noise = max(self._largest_noise, priced.noise)
         if priced.bound > self.lower:
-            self.lower, self.proof, self.noise = priced.bound, priced.proof, priced.noise
+            self.lower, self.proof, self.noise = float(priced.bound), priced.proof, priced.noise

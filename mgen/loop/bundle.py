@@ -79,7 +79,9 @@ class Bundle:
         if self.master.accepts_aggregates:
             fewest = len({held[position].block for position in active})
         if fewest + min(len(columns), 1) > self.limit:
-            self._raise_limit(f"the solution alone needs {fewest} columns", fewest + 1)
+            self._raise_limit(
+                f"the solution takes {fewest} places, and a new column one more", fewest + 1
+            )
         room = self.limit - len(active)
         if room < 1 or self.has_merged:
             room = max(room, min(math.ceil(self.limit / 8), self.limit - fewest))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -69,6 +70,14 @@ class Options:
     checkpoint: str | os.PathLike[str] | None = None
     checkpoint_interval: float = 30.0
     resume: bool = False
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Options:
+        """As `Options(**keywords)`, but a misspelt name gets a suggestion."""
+        for name in keywords.keys() - cls.__dataclass_fields__.keys():
+            likely = difflib.get_close_matches(name, cls.__dataclass_fields__, n=1, cutoff=0.5)
+            raise TypeError(f"there is no option {name}" + "".join(f": try {n}" for n in likely))
+        return cls(**keywords)
 
     def __post_init__(self) -> None:
         for name in ("gap", "absolute_gap", "tolerance", "min_improvement", "checkpoint_interval"):

@@ -14,7 +14,7 @@ import numpy as np
 from mgen.contracts.column import Column, stacked
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
-from mgen.contracts.master import MasterProblem
+from mgen.contracts.master import MasterProblem, MasterSolution
 from mgen.contracts.oracle import OracleLike, Priced, as_oracle
 from mgen.loop.bounds import estimated_bound, proven_bound
 from mgen.loop.options import Options
@@ -59,39 +59,44 @@ class Pricer:
         return name if len(self.oracles) == 1 else f"{name} (number {position})"
 
     def price(
-        self, duals: Duals, master_duals: Duals, held: Container[Any], total_weight: float
+        self, duals: Duals, solution: MasterSolution[Any], held: Container[Any]
     ) -> PricingRound:
-        """Price at `duals`, and keep the new columns that improve at `master_duals`."""
+        """Price at `duals`, and keep the new columns that improve the master's solution."""
+        master_duals, total_weight = solution.duals, float(solution.weights.sum())
+        if duals.cost_weight == 0:
+            master_duals, total_weight = duals, 1.0
         found = [math.inf] * self.n_blocks  # least reduced cost seen
         found_at_master = [0.0] * self.n_blocks  # the same columns, at the master's duals
         proven = [math.inf] * self.n_blocks
         tolerances = [0.0] * self.n_blocks
         improving: dict[Any, tuple[float, Column]] = {}
-        # A ray is far above the costs, so that they count as rounding in an oracle's answer.
-        least_size = 1e-3 * float(abs(duals.rows).max(initial=0)) if duals.cost_weight == 0 else 0
 
         for position in range(len(self.oracles)):
             block = position if self.n_blocks > 1 else 0
             judge = partial(self._would_add, master_duals, held, block)
             answer = self._ask(position, duals.replace(block=block, _judge=judge))
-            least, size = 0.0, least_size
+            least = size = tolerance = 0.0
             if columns := answer.columns:
                 costs, at_master = self._reduced_costs(
                     position, columns, duals, master_duals, block
                 )
                 least = min(costs)
                 best = costs.index(least)
-                size = max(size, _size(columns[best], duals, block))
+                size = _size(columns[best], duals, block)
+                tolerance = self._tolerance(size, columns[best], solution, total_weight)
                 if least < found[block]:
                     found[block], found_at_master[block] = least, at_master[best]
-                threshold = self._threshold(size)
+                threshold = -max(tolerance, self.options.min_improvement)
                 for column, cost in zip(columns, at_master, strict=True):
                     if cost < threshold:
                         if column.block != block:
                             column = column.replace(block=block)
                         if (key := column.key() or id(column)) not in held:
                             improving[key] = cost, column
-            tolerances[block] = max(tolerances[block], self.options.tolerance * size)
+            if duals.cost_weight == 0 and answer.reduced_cost_bound is not None:
+                # The bound may hold a cost, which beside a ray is no more than rounding.
+                tolerance = max(tolerance, 1e-15 * float(abs(duals.rows).max(initial=0)))
+            tolerances[block] = max(tolerances[block], tolerance)
             proven[block] = min(proven[block], self._claim(position, answer, least, size, duals))
 
         found = [0.0 if cost == math.inf else cost for cost in found]
@@ -110,12 +115,26 @@ class Pricer:
             noise=max(total_weight, self._least_weight) * max(tolerances),
         )
 
-    def _threshold(self, size: float) -> float:
-        return -max(self.options.tolerance * size, self.options.min_improvement)
+    def _tolerance(
+        self, size: float, column: Column, solution: MasterSolution[Any], total_weight: float
+    ) -> float:
+        """The reduced cost that counts as zero, where its terms sum to `size`.
+
+        A big-M column can leave duals far above the costs in use. Real gains would then hide
+        inside a tolerance relative to the terms, so it shrinks toward their rounding.
+        """
+        value = abs(solution.objective or 0.0)
+        if solution.objective is not None and size * total_weight > 1e3 * value:
+            costs = np.abs([held.cost for held in self.master.columns])
+            if column.cost or costs.any():
+                in_use = (value + float(costs @ solution.weights)) / total_weight
+                size = min(size, max(1e3 * in_use, 1e-5 * size))
+        return self.options.tolerance * size
 
     def _would_add(self, duals: Duals, held: Container[Any], block: int, column: Column) -> bool:
         cost = duals.cost_weight * column.cost - column.dot(duals.rows) - _block_dual(duals, block)
-        if not cost < self._threshold(_size(column, duals, block)):
+        tolerance = self.options.tolerance * _size(column, duals, block)
+        if not cost < -max(tolerance, self.options.min_improvement):
             return False
         return (column.replace(block=block).key() or id(column)) not in held
 

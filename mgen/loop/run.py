@@ -67,7 +67,7 @@ def iterate(
     **options: Any,
 ) -> Run[ColumnT, DualsT]:
     """As `solve`, but return a `Run` that does one iteration each time it is advanced."""
-    return Run(master, oracles, Options(**options))
+    return Run(master, oracles, Options.from_keywords(options))
 
 
 class Run(Generic[ColumnT, DualsT]):
@@ -232,9 +232,8 @@ class Run(Generic[ColumnT, DualsT]):
 
     def _price(self, solution: MasterSolution[Any]) -> PricingRound:
         """Price at the stabiliser's points until one gives a column or closes the gap."""
-        total_weight = float(solution.weights.sum())
         for point in self._stabilizer.pricing_points(solution.duals):
-            priced = self._pricer.price(point, solution.duals, self._bundle.keys, total_weight)
+            priced = self._pricer.price(point, solution, self._bundle.keys)
             self._best.offer_round(priced)
             self._stabilizer.observe(priced, solution.duals, self._best.upper)
             if self._is_proven() or priced.columns or time.perf_counter() >= self._deadline:
@@ -247,13 +246,16 @@ class Run(Generic[ColumnT, DualsT]):
         length = float(np.abs(ray.rows).max(initial=0.0)) or 1.0
         for factor in _RAY_FACTORS:
             scaled = ray.scaled(factor * max(self._pricer.largest_cost, 1.0) / length)
-            priced = self._pricer.price(scaled, scaled, self._bundle.keys, 1.0)
+            priced = self._pricer.price(scaled, solution, self._bundle.keys)
             if priced.columns:
                 return priced
         if self._best.solution is not None:
             return priced  # only aggregation can have lost the feasible solution
         if priced.bound > CLAIM_SLACK * scaled.objective:
-            self._end(Status.INFEASIBLE, "exact pricing confirms the master's Farkas ray")
+            self._end(
+                Status.INFEASIBLE,
+                "exact pricing confirms a Farkas ray; mgen.check_oracle tests that claim",
+            )
         else:
             self._end(
                 Status.STALLED,
@@ -267,7 +269,7 @@ class Run(Generic[ColumnT, DualsT]):
         best = self._best
         if best.is_bound_beaten():
             self._reject_bound()
-        if self._is_within_gap(best.lower, best.noise):
+        if self._is_within_gap(best.lower, 0.0):
             self._end(Status.OPTIMAL, "the bound meets the objective")
         return self._ending is not None
 
@@ -280,6 +282,7 @@ class Run(Generic[ColumnT, DualsT]):
             f"the bound {claimed:.9g} from oracle {names} is beaten by a feasible solution of "
             f"value {best.objective:.9g}, so its `exact` or `reduced_cost_bound` was false"
             + (", or the master's max_total_weight or min_column_cost is" if promised else "")
+            + ". mgen.check_oracle and mgen.check_master tell a faulty oracle from a faulty master"
         )
 
     def _is_within_gap(self, lower: float, noise: float) -> bool:
@@ -293,6 +296,8 @@ class Run(Generic[ColumnT, DualsT]):
         is_ray = priced.duals.cost_weight == 0
         state = (solution.objective, priced.estimate)
         if not priced.columns and priced.duals is solution.duals:
+            if self._is_within_gap(best.lower, priced.noise):
+                self._end(Status.OPTIMAL, "the bound meets the objective, to the tolerance")
             slack = priced.noise + self.options.min_improvement * float(solution.weights.sum())
             if self._is_within_gap(priced.estimate, slack):
                 self._end(Status.CONVERGED, "no improving column was found, but no bound proves it")

@@ -64,7 +64,7 @@ def solve_semi_infinite(
         if name in options:
             hint = ": give it to ForAll" if name == "separate" else ""
             raise TypeError(f"solve_semi_infinite does not take `{name}`{hint}")
-    settings = Options(tolerance=tolerance, **options)
+    settings = Options.from_keywords({"tolerance": tolerance, **options})
     ordinary = Ordinary(len(costs), A_ub, b_ub, A_eq, b_eq, bounds)
 
     exchange = Exchange(listed, ordinary, settings, started)

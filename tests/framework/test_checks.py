@@ -105,3 +105,28 @@ def test_faulty_masters_are_caught(spoil, fault):
     mgen.check_master(Covering(lambda duals: duals), best_of(COSTS, MATRIX))
     with pytest.raises(mgen.MasterError, match=fault):
         mgen.check_master(Covering(spoil), best_of(COSTS, MATRIX))
+
+
+@pytest.mark.parametrize(
+    ("row_sign", "block_sign", "fault"),
+    [(-1, 1, "duals.rows"), (1, -1, "duals.blocks"), (-1, -1, "all its duals")],
+)
+def test_the_wrong_sign_is_named_in_a_master_with_a_block(row_sign, block_sign, fault):
+    class Turned(mgen.ConvexHullMaster):
+        def solve(self, request):
+            solution = super().solve(request)
+            if self.columns:
+                solution.duals.rows *= row_sign
+                solution.duals.blocks *= block_sign
+            return solution
+
+    with pytest.raises(mgen.MasterError, match=f"negate {fault}"):
+        mgen.check_master(Turned(logsumexp, softmax, DEMAND), best_of(0 * COSTS, MATRIX))
+
+
+def test_an_oracle_that_never_changes_its_answer_is_questioned():
+    def constant(duals):
+        return mgen.Priced([mgen.Column(1, MATRIX[:, 0])], exact=True)
+
+    with pytest.warns(UserWarning, match="same answer for all duals"):
+        mgen.check_oracle(constant, mgen.LinearMaster(DEMAND))

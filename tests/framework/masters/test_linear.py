@@ -168,3 +168,21 @@ def test_a_failed_warm_start_gets_one_cold_retry(monkeypatch, failures):
 def test_bad_input_is_named(arguments, fault):
     with pytest.raises(ValueError, match=fault):
         mgen.LinearMaster(**arguments)
+
+
+@settings(max_examples=150)
+@given(SEEDS, st.sampled_from([1e6, 1e9]), st.integers(0, 1))
+def test_big_m_candidates_do_not_loosen_the_proof(seed, big, n_blocks):
+    random = np.random.default_rng(seed)
+    matrix, demand = random.integers(0, 6, (2, 8)).astype(float), random.integers(1, 3, 2)
+    matrix[:, :2], costs = [[6, 3], [6, 3]], np.r_[big, random.integers(1, 9, 7) / 2]
+    whole = np.vstack([matrix, np.ones((n_blocks, 8))])
+    sides = np.r_[demand, [1] * n_blocks], np.r_[np.inf, np.inf, [1] * n_blocks]
+    result = mgen.solve(mgen.LinearMaster(demand, blocks=n_blocks), best_of(costs, matrix))
+    assert result.status == "optimal"
+    assert result.objective == pytest.approx(whole_lp(costs[1:], whole[:, 1:], *sides)[1])
+
+
+def test_a_tiny_row_is_not_infeasible():
+    result = mgen.solve(mgen.LinearMaster([1e-14]), mgen.CandidateOracle([1], [[1e-14]]))
+    assert (result.status, result.objective) == ("optimal", pytest.approx(1))
