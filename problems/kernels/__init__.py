@@ -1,0 +1,1 @@
+"""Kernel functions and kernel matrices, shared by the kernel machines."""

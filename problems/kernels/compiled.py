@@ -1,0 +1,111 @@
+"""The compiled loops that turn inner products into kernel values, all in double precision.
+
+A formula is the tuple (kind, gamma, coef0, degree).
+"""
+
+from __future__ import annotations
+
+import math
+
+import numba
+import numpy as np
+
+from mgen import Floats, Indices
+
+Formula = tuple[int, float, float, int]
+LINEAR, POLYNOMIAL, RBF, SIGMOID, STORED = range(5)
+
+# Fused multiply-adds are the only liberty taken: `_exp` relies on the order of its sums.
+compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+_LOG_2 = math.log(2)
+
+
+@compiled
+def _exp(exponent: float) -> float:
+    """exp of a number ≤ 0, in a form that vectorises. Values under 1e-130 become 0."""
+    shifted = exponent * (1 / _LOG_2) + _ROUNDER
+    rest = exponent - (shifted - _ROUNDER) * _LOG_2
+    square, terms = rest * rest, _TAYLOR
+    even = ((terms[12] * square + terms[10]) * square + terms[8]) * square + terms[6]
+    even = ((even * square + terms[4]) * square + terms[2]) * square + terms[0]
+    odd = ((terms[11] * square + terms[9]) * square + terms[7]) * square + terms[5]
+    odd = (odd * square + terms[3]) * square + terms[1]
+    bits = np.float64(even + rest * odd).view(np.int64) + (np.float64(shifted).view(np.int64) << 52)
+    return np.int64(bits).view(np.float64) if exponent > -300.0 else 0.0
+
+
+@compiled
+def apply_to_row(row: Floats, own_norm: float, norms: Floats, formula: Formula) -> None:
+    """Turn the products xᵀz_j into k(x, z_j) in place, given ‖x‖² and every ‖z_j‖²."""
+    kind, gamma, coef0, degree = formula
+    if kind == RBF:
+        rounding = 4e-15 * own_norm  # so that k(x, x) is 1 however large gamma is
+        for place in range(len(row)):
+            distance = own_norm + norms[place] - 2.0 * row[place]
+            row[place] = _exp(-gamma * distance if distance > rounding else 0.0)
+    elif kind == SIGMOID:
+        for place in range(len(row)):
+            argument = gamma * row[place] + coef0
+            decay = _exp(-2.0 * abs(argument))
+            row[place] = math.copysign((1.0 - decay) / (1.0 + decay), argument)
+    elif kind == POLYNOMIAL and degree < 8:
+        for place in range(len(row)):
+            base = gamma * row[place] + coef0
+            square = base * base
+            power = (base if degree & 1 else 1.0) * (square if degree & 2 else 1.0)
+            row[place] = power * (square * square if degree & 4 else 1.0)
+    elif kind == POLYNOMIAL:
+        for place in range(len(row)):
+            row[place] = (gamma * row[place] + coef0) ** degree
+
+
+@compiled
+def apply_to_block(
+    block: Floats, left_norms: Floats, right_norms: Floats, formula: Formula
+) -> None:
+    """`apply_to_row` on every row of a block of inner products."""
+    for row in range(len(block)):
+        apply_to_row(block[row], left_norms[row], right_norms, formula)
+
+
+@compiled
+def add_product(
+    left: Floats,
+    left_norms: Floats,
+    right: Floats,
+    right_norms: Floats,
+    weights: Floats,
+    formula: Formula,
+    total: Floats,
+) -> None:
+    """total (m, k) += K(left, right) @ weights (n, k), in tiles that stay in the CPU's cache."""
+    height, width = (128, 256) if left.shape[1] < 48 else (256, 512)
+    space = np.empty(height * width)
+    for top in range(0, len(left), height):
+        rows = left[top : top + height]
+        for first in range(0, len(right), width):
+            last = min(first + width, len(right))
+            tile = space[: len(rows) * (last - first)].reshape(len(rows), last - first)
+            np.dot(rows, right[first:last].T, tile)
+            apply_to_block(tile, left_norms[top:], right_norms[first:last], formula)
+            if weights.shape[1] == 1:
+                part = np.dot(tile, weights[first:last].reshape(-1))
+            else:
+                part = np.dot(tile, weights[first:last]).reshape(-1)
+            target = total[top : top + height].reshape(-1)
+            for place in range(len(part)):
+                target[place] += part[place]
+
+
+@compiled
+def gather(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
+    """matrix[rows][:, columns], several times faster than indexing."""
+    block = np.empty((len(rows), len(columns)))
+    for row in range(len(rows)):
+        source = matrix[rows[row]]
+        for column in range(len(columns)):
+            block[row, column] = source[columns[column]]
+    return block

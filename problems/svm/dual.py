@@ -1,0 +1,100 @@
+"""The state of several binary SVM duals on one kernel, which the master and the oracle share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mgen import Floats, Indices
+
+from ..kernels.matrices import Kernel
+
+
+@dataclass(frozen=True)
+class Problems:
+    """Binary problems laid end to end. A place in these arrays is called a position.
+
+    Attributes
+    ----------
+    rows : array of shape (n_positions,)
+        The row of the kernel matrix at each position.
+    signs : array of shape (n_positions,)
+        The labels, as ±1.
+    starts : array of shape (n_problems + 1,)
+        Where each problem begins, and where the last ends.
+    """
+
+    rows: Indices
+    signs: Floats
+    starts: Indices
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def span(self, problem: int) -> slice:
+        """The positions of one problem."""
+        return slice(self.starts[problem], self.starts[problem + 1])
+
+
+class Dual:
+    """β = αy and the residual y − Kβ at every position, and each problem's progress."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        diagonal: Floats,
+        problems: Problems,
+        limits: Floats,
+        alpha: Floats | None,
+    ) -> None:
+        self.kernel = kernel
+        self.problems = problems
+        self.state = np.zeros((5, len(problems.rows)))
+        self.beta, self.residual, self.lower, self.upper, self.diagonal = self.state
+        signed = problems.signs * limits
+        np.minimum(signed, 0.0, out=self.lower)
+        np.maximum(signed, 0.0, out=self.upper)
+        self.residual[:] = problems.signs
+        self.diagonal[:] = diagonal[problems.rows]
+        self.objectives = np.zeros(len(problems))
+        self.bias = np.zeros(len(problems))
+        self.steps = np.zeros(len(problems), dtype=np.int64)
+        self.is_stuck = np.zeros(len(problems), dtype=bool)
+        self.least_curvature = 0.0
+        if alpha is not None:
+            for problem in range(len(problems)):
+                span = problems.span(problem)
+                self._start(problem, _feasible(alpha[span], problems.signs[span], limits[span]))
+
+    def is_free(self, positions: Indices) -> np.ndarray:
+        """Whether each of these points lies strictly between its bounds."""
+        beta = self.beta[positions]
+        return (beta > self.lower[positions]) & (beta < self.upper[positions])
+
+    def propagate(self, targets: Indices, sources: Indices, change: Floats) -> None:
+        """Update the residuals at `targets` for this change of β at `sources`."""
+        moved, rows = change.nonzero()[0], self.problems.rows
+        if len(moved) and len(targets):
+            effect = self.kernel.times(rows[targets], rows[sources[moved]], change[moved])
+            self.residual[targets] -= effect
+
+    def _start(self, problem: int, alpha: Floats) -> None:
+        span = self.problems.span(problem)
+        positions, signs = np.arange(span.start, span.stop), self.problems.signs[span]
+        self.beta[span] = alpha * signs
+        self.propagate(positions, positions, self.beta[span])
+        self.objectives[problem] = self.beta[span] @ (signs + self.residual[span]) / 2
+        if not self.objectives[problem] > 0:  # worse than no start at all
+            self.beta[span], self.residual[span], self.objectives[problem] = 0.0, signs, 0.0
+
+
+def _feasible(alpha: Floats, signs: Floats, limits: Floats) -> Floats:
+    """α within its bounds, with the smallest of the heavier class dropped until Σαy = 0."""
+    alpha = np.where(alpha >= limits * (1 - 1e-14), limits, np.maximum(alpha, 0.0))
+    excess = alpha @ signs
+    if abs(excess) > 1e-14 * alpha.sum():
+        heavier = np.flatnonzero(signs * excess > 0)
+        heavier = heavier[np.argsort(alpha[heavier])]
+        alpha[heavier] = np.clip(np.cumsum(alpha[heavier]) - abs(excess), 0.0, alpha[heavier])
+    return alpha

@@ -1,0 +1,131 @@
+"""The SVM dual over the points that the oracle generated."""
+
+from __future__ import annotations
+
+import threading
+
+import numpy as np
+
+import mgen
+from mgen import Floats, Indices
+
+from ..kernels.cores import n_threads, share, slices
+from ..kernels.matrices import STORED_FORMULA
+from . import smo
+from .dual import Dual
+from .newton import newton_steps
+
+
+class Batch(mgen.Column):
+    """The working sets of several problems, as one column.
+
+    Its cost is the first-order gain of moving each set's two worst points against each other.
+    Such a move keeps Σαy = 0, so it has no coefficient in those rows.
+
+    Attributes
+    ----------
+    problems : array of shape (n_sets,)
+    sets : list of arrays
+        The positions in each working set.
+    tolerances, most_steps : arrays of shape (n_sets,)
+        The KKT violation and the number of steps at which to leave each set.
+    """
+
+    def __init__(
+        self,
+        gain: float,
+        problems: Indices,
+        sets: list[Indices],
+        tolerances: Floats,
+        most_steps: Indices,
+    ) -> None:
+        super().__init__(gain, {})
+        self.problems, self.sets = problems, sets
+        self.tolerances, self.most_steps = tolerances, most_steps
+
+    def key(self) -> None:
+        return None  # the same points may well be worth another visit
+
+
+class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
+    """max Σα − ½ ΣΣ α_n α_m y_n y_m K_nm, Σαy = 0, 0 ≤ α ≤ C, summed over the problems.
+
+    A solve moves the points of the new batch and holds all others, which together act as one
+    aggregate. It then merges the batch into that aggregate. The rows are the problems' Σαy = 0,
+    and their duals are minus the biases.
+    """
+
+    maximize = True
+    max_total_weight = 1.0  # the oracle's bound covers a move of all points at once
+    accepts_aggregates = False
+
+    def __init__(self, dual: Dual, capacity: int) -> None:
+        self.dual = dual
+        self.capacity = capacity
+        self._caches = threading.local()
+        self._credit = np.zeros(len(dual.problems))  # SMO's work since the last Newton step
+
+    def solve(self, request: mgen.SolveRequest) -> mgen.MasterSolution[mgen.Duals]:
+        for column in self.columns:
+            if isinstance(column, Batch):
+                self._optimize(column)
+        objective = float(self.dual.objectives.sum())
+        self.columns = [mgen.Column(objective, {})]
+        return mgen.MasterSolution(objective, np.ones(1), mgen.Duals(-self.dual.bias, -1.0))
+
+    def _optimize(self, batch: Batch) -> None:
+        dual, n_sets = self.dual, len(batch.sets)
+        sizes = np.array([len(positions) for positions in batch.sets])
+        starts = np.concatenate([[0], np.cumsum(sizes)])
+        positions = np.concatenate(batch.sets)
+        rows, table = dual.problems.rows[positions], dual.kernel.table()
+        outcomes = np.empty((n_sets, 3))
+
+        def run(part: slice) -> None:
+            if table is None:
+                gram = dual.kernel.gram(rows[starts[part.start] : starts[part.stop]])
+                source = (gram, STORED_FORMULA, rows, gram.reshape(-1), True)
+            else:
+                source = (*table, rows, self._cache(int(sizes.max())), False)
+            limits = batch.tolerances[part], batch.most_steps[part]
+            smo.optimize_each(
+                *source, positions, starts[part.start :], dual.state, *limits, outcomes[part]
+            )
+
+        is_shared = dual.kernel.is_thread_safe and sizes @ sizes > 3e5
+        longest = (
+            1 if table is None else max(n_sets // (8 * n_threads()), 1) if is_shared else n_sets
+        )
+        share(run, slices(n_sets, longest), is_shared)
+
+        steps = outcomes[:, 0].astype(np.int64)
+        dual.steps[batch.problems] += steps
+        dual.is_stuck[batch.problems] = steps == 0
+        dual.objectives[batch.problems] += outcomes[:, 1]
+        dual.least_curvature = min(dual.least_curvature, outcomes[:, 2].min())
+        self._credit[batch.problems] += steps * (sizes + 100)
+        for index in np.flatnonzero((steps == batch.most_steps) & (steps > sizes)):
+            self._accelerate(batch.problems[index], batch.sets[index])
+
+    def _cache(self, size: int) -> Floats:
+        """This thread's room for the kernel rows of a working set. Unused pages cost nothing."""
+        if len(getattr(self._caches, "values", ())) < size**2:
+            self._caches.values = None
+            self._caches.values = np.empty(min(2 * size, self.capacity) ** 2)
+        return self._caches.values
+
+    def _accelerate(self, problem: int, positions: Indices) -> None:
+        """Spend about as much on Newton steps as SMO has spent without finishing."""
+        dual = self.dual
+        free = positions[dual.is_free(positions)]
+        size = len(free)
+        # Costs are in visits of SMO to one point.
+        most_steps = int((2 * self._credit[problem] - size**3 / 40) / (5e4 + size**2))
+        if size < 2 or 2 * size > self.capacity or most_steps < 1 + size // 16:
+            return
+        self._credit[problem] = 0.0
+        before, residual, lower, upper, _ = dual.state[:, free]
+        gram = dual.kernel.gram(dual.problems.rows[free])
+        dual.beta[free], gain = newton_steps(gram, before, residual, lower, upper, most_steps)
+        dual.objectives[problem] += gain
+        dual.propagate(positions, free, dual.beta[free] - before)

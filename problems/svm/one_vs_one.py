@@ -1,0 +1,183 @@
+"""Multiclass classification by a vote of one binary problem for each pair of classes.
+
+The pairs come in the order (0, 1), (0, 2), …, (1, 2), …, and a pair's first class has the sign +1.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from mgen import Floats, Indices
+
+from .dual import Problems
+
+
+class Pairs:
+    """The binary problems of a training set.
+
+    Parameters
+    ----------
+    labels : array of shape (n,)
+        Class numbers from 0 up, each of which occurs.
+
+    Attributes
+    ----------
+    problems : Problems
+        Per-point values, such as the bounds on α, are laid out by `values[problems.rows]`.
+    """
+
+    def __init__(self, labels: Indices) -> None:
+        self.labels = labels
+        self._order, counts = np.argsort(labels, kind="stable"), np.bincount(labels)
+        self.n_classes = len(counts)
+        members = np.split(self._order, np.cumsum(counts)[:-1])
+        sides = np.array(list(combinations(range(self.n_classes), 2)))
+        lengths = counts[sides].ravel()
+        self.problems = Problems(
+            np.concatenate([members[side] for side in sides.ravel().tolist()]),
+            np.repeat(np.tile([1.0, -1.0], len(sides)), lengths),
+            np.concatenate([[0], np.cumsum(lengths)[1::2]]),
+        )
+        # A point's coefficient against another class sits in that class's row, its own left out.
+        self._lines = np.repeat((sides[:, ::-1] - [1, 0]).ravel(), lengths)
+
+    def pack(self, alpha: Floats) -> tuple[Indices, Floats]:
+        """The support vectors, class by class, and their αy as (n_classes − 1, n_support)."""
+        used = alpha.nonzero()[0]
+        rows = self.problems.rows[used]
+        support = self._order[np.bincount(rows, minlength=len(self.labels))[self._order] > 0]
+        places = np.empty(len(self.labels), dtype=int)
+        places[support] = np.arange(len(support))
+        coefficients = np.zeros((self.n_classes - 1, len(support)))
+        coefficients[self._lines[used], places[rows]] = alpha[used] * self.problems.signs[used]
+        return support, coefficients
+
+    def unpack(self, support: Indices, coefficients: Floats) -> Floats:
+        """α at every position, from what `pack` returned."""
+        full = np.zeros((self.n_classes - 1, len(self.labels)))
+        full[:, support] = np.abs(coefficients)
+        return full[self._lines, self.problems.rows]
+
+
+def sum_by_pair(
+    times: Callable[[slice, Floats], Floats], coefficients: Floats, n_support: Indices
+) -> Floats:
+    """Σ α_n y_n k(x, x_n) for every pair, as (m, n_pairs), from packed coefficients.
+
+    `times(part, weights)` is K(X, support vectors[part]) @ weights, for weights (len(part), k).
+    """
+    n_classes = len(n_support)
+    if n_classes == 2:
+        return times(slice(0, coefficients.shape[1]), coefficients.T)
+    first, second = np.triu_indices(n_classes, 1)
+    sums, ends = np.empty(0), np.cumsum(n_support)
+    for label in range(n_classes):
+        part = slice(ends[label] - n_support[label], ends[label])
+        values = times(part, coefficients[:, part].T)
+        if label == 0:
+            sums = np.zeros((len(first), len(values)))
+        sums[(first == label) | (second == label)] += values.T
+    return sums.T
+
+
+class OneVsOneClassifier(ClassifierMixin, BaseEstimator, ABC):
+    """Labels, weights, voting and the shapes of decisions, as in scikit-learn's SVC.
+
+    A subclass has the three parameters below, calls `_split` in `fit`, and writes `_decide`.
+    """
+
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+
+    @abstractmethod
+    def _decide(self, X: Any) -> Floats:
+        """Check X, and return every pair's decision as (m, n_pairs), positive for its first."""
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """(m,) for two classes, positive for the second. Else (m, n_classes) or (m, n_pairs)."""
+        check_is_fitted(self)
+        decisions = self._decide(X)
+        if len(self.classes_) == 2:
+            return -decisions[:, 0]
+        if self.decision_function_shape == "ovo":
+            return decisions
+        confidence = decisions @ self._incidence()
+        return self._votes(decisions >= 0) + confidence / (3 * (np.abs(confidence) + 1))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The class with the most votes, of shape (m,)."""
+        check_is_fitted(self)
+        self._check_voting()
+        if self.break_ties and len(self.classes_) > 2:
+            return self.classes_[self.decision_function(X).argmax(axis=1)]
+        return self.classes_[self._votes(self._decide(X) > 0).argmax(axis=1)]
+
+    def _incidence(self) -> Floats:
+        """(n_pairs, n_classes), with +1 at a pair's first class and −1 at its second."""
+        first, second = np.triu_indices(len(self.classes_), 1)
+        identity = np.eye(len(self.classes_), dtype=np.float32)
+        return identity[first] - identity[second]
+
+    def _votes(self, first_wins: np.ndarray) -> Floats:
+        # Class c is the second of c pairs, and wins them unless the first does.
+        return first_wins.astype(np.float32) @ self._incidence() + np.arange(len(self.classes_))
+
+    def _check_voting(self) -> None:
+        shape = self.decision_function_shape
+        if shape not in ("ovr", "ovo"):
+            raise ValueError(f"decision_function_shape must be 'ovr' or 'ovo', not {shape!r}")
+        if self.break_ties and shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+
+    def _split(self, y: ArrayLike, sample_weight: Any) -> tuple[Indices, Floats, Pairs]:
+        """Set `classes_` and `class_weight_`, as if the rows of zero weight were not there.
+
+        Returns the other rows, their sample weights times their class weights, and their pairs,
+        which number the kept rows from 0.
+        """
+        self._check_voting()
+        targets = column_or_1d(y, warn=True)
+        check_classification_targets(targets)
+        weights = _checked_weights(sample_weight, len(targets))
+        kept = weights.nonzero()[0]
+        classes, labels = np.unique(targets[kept], return_inverse=True)
+        by_class = np.ones(len(classes))
+        if self.class_weight is not None:
+            by_class = compute_class_weight(self.class_weight, classes=classes, y=targets[kept])
+            if not ((by_class >= 0) & (by_class < np.inf)).all():
+                raise ValueError("class weights must be finite and not negative")
+            is_weighted = by_class > 0
+            kept = kept[is_weighted[labels]]
+            classes, by_class = classes[is_weighted], by_class[is_weighted]
+            labels = np.searchsorted(classes, targets[kept])
+        if len(classes) < 2:
+            raise ValueError(f"y needs two classes of positive weight; got {len(classes)} class")
+        self.classes_, self.class_weight_ = classes, by_class
+        return kept, weights[kept] * by_class[labels], Pairs(labels)
+
+
+def _checked_weights(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape ({n_rows},), not {weights.shape}")
+    if (weights < 0).any():
+        raise ValueError("sample weights must not be negative")
+    if not weights.any():
+        raise ValueError("all sample weights are zero")
+    return weights

@@ -1,0 +1,160 @@
+"""Solving binary SVMs on a given kernel matrix."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import mgen
+from mgen import Floats, Indices
+
+from ..kernels.cores import all_cores, n_threads
+from ..kernels.matrices import Kernel, StoredKernel, is_psd
+from .dual import Dual, Problems
+from .master import SupportVectorMaster
+from .oracle import WHOLE, ViolatorOracle
+from .smo import MOST_POINTS
+
+_MOST_POINTS_TESTED = 300  # the test for a PSD matrix is cubic
+NOT_PSD = "the kernel is not positive semidefinite (PSD), so this may be only a local optimum"
+
+
+class Solution(NamedTuple):
+    """The decision function of a problem is Σ α_n y_n k(x_n, x) + bias.
+
+    Attributes
+    ----------
+    alpha : array of shape (n_positions,)
+    bias : array of shape (n_problems,), or a float from `solve_svm`
+    result : mgen.Result
+        Its objective and bound are sums over the problems. Its status is "optimal" or
+        "converged" if and only if every problem meets `tol`.
+    steps : array of shape (n_problems,)
+    """
+
+    alpha: Floats
+    bias: Any
+    result: mgen.Result[mgen.Column, mgen.Duals]
+    steps: Indices
+
+
+def solve_svm(kernel: Kernel, signs: Floats, upper: Floats, **options: Any) -> Solution:
+    """One SVM on all n points of the kernel. The options are those of `solve_svms`."""
+    size = len(signs)
+    problems = Problems(np.arange(size), np.asarray(signs, dtype=float), np.array([0, size]))
+    solution = solve_svms(kernel, problems, upper, **options)
+    return solution._replace(bias=float(solution.bias[0]))
+
+
+def solve_svms(
+    kernel: Kernel,
+    problems: Problems,
+    upper: Floats,
+    *,
+    tol: float = 1e-3,
+    alpha: Floats | None = None,
+    cache_size: float = 200.0,
+    shrinking: bool = True,
+    max_iter: int = -1,
+    seed: int = 0,
+    progress: bool = False,
+) -> Solution:
+    """Solve every problem in one run of `mgen.solve`, to a KKT violation under `tol`.
+
+    `upper` (n_positions,) holds the positive, perhaps infinite, bounds on α. `alpha` is a start,
+    and need not be feasible. `cache_size` is in MiB. `max_iter` limits each problem's SMO steps.
+    Raises ValueError if a hard margin does not exist.
+    """
+    sizes = np.diff(problems.starts)
+    most_steps = np.full(len(sizes), max_iter) if max_iter >= 0 else 200_000 + 1000 * sizes
+    with all_cores():
+        kernel, capacity = _use_cache(kernel, problems, cache_size * 2**20 / 8)
+        diagonal = kernel.diagonal()
+        if not np.abs(diagonal).max() < 1e150:
+            raise ValueError("the kernel's values overflow: scale the features")
+        dual = Dual(kernel, diagonal, problems, upper, alpha)
+        oracle = ViolatorOracle(dual, tol, capacity, most_steps, shrinking, seed)
+        # The oracle applies SVC's stopping rule, so the loop's own rules are switched off.
+        master = SupportVectorMaster(dual, capacity)
+        result = mgen.solve(master, oracle, gap=0.0, tolerance=0.0, progress=progress)
+        if result.status is mgen.Status.INTERRUPTED:
+            raise KeyboardInterrupt
+        if not np.isfinite(dual.residual).all():
+            raise ValueError("the decision values overflow: scale the features, or lower C")
+        is_convex = _is_convex(dual)
+    alpha = np.abs(dual.beta)
+    _require_separation(dual, oracle, is_convex)
+    support = np.unique(problems.rows[alpha > 0])
+    result = dataclasses.replace(
+        result,
+        **_verdict(result, oracle, is_convex),
+        columns=[mgen.Column(result.objective or 0.0, {}, payload=support)],
+        duals=mgen.Duals(-dual.bias, -1.0),
+    )
+    if is_convex is False:
+        history = mgen.History(each._replace(bound=None, gap=None) for each in result.history)
+        result = dataclasses.replace(result, bound=None, history=history)
+    return Solution(alpha, dual.bias.copy(), result, dual.steps)
+
+
+def _use_cache(kernel: Kernel, problems: Problems, n_values: float) -> tuple[Kernel, int]:
+    """The kernel, stored whole if that pays, and the largest working set that the rest allows."""
+    n_sets, largest = min(n_threads(), len(problems)), int(np.diff(problems.starts).max())
+    n_rows = int(problems.rows.max()) + 1
+    is_reused = len(problems) > 1 and largest <= WHOLE
+    fits = n_rows**2 + n_sets * min(largest, WHOLE) ** 2 <= n_values
+    if fits and kernel.table() is None and (is_reused or not kernel.is_thread_safe):
+        kernel = StoredKernel(kernel.gram(np.arange(n_rows)), kernel.is_psd)
+        n_values -= n_rows**2
+    return kernel, min(max(math.isqrt(int(min(n_values, 1e18) / n_sets)), 8), MOST_POINTS)
+
+
+def _is_convex(dual: Dual) -> bool | None:
+    """Whether the kernel is PSD. None if it is too large to test whole, and no fault was seen."""
+    if dual.kernel.is_psd is not None:
+        return dual.kernel.is_psd
+    rows = np.unique(dual.problems.rows)
+    is_whole = len(rows) <= _MOST_POINTS_TESTED
+    if not is_whole:
+        rows = np.unique(dual.problems.rows[dual.beta != 0])
+        rows = rows[:: len(rows) // _MOST_POINTS_TESTED + 1]
+    if dual.least_curvature < -1e-5 or (len(rows) and not is_psd(dual.kernel.gram(rows))):
+        return False
+    return True if is_whole else None
+
+
+def _require_separation(dual: Dual, oracle: ViolatorOracle, is_convex: bool | None) -> None:
+    if oracle.is_inseparable.any():
+        reason = (
+            "the kernel is not positive semidefinite (PSD) and the dual is unbounded"
+            if is_convex is False
+            else "no margin exceeds 1e-5 of the data's radius"
+        )
+        raise ValueError(f"the classes cannot be separated with C=inf: {reason}. Use a finite C")
+
+
+def _verdict(
+    result: mgen.Result[Any, Any], oracle: ViolatorOracle, is_convex: bool | None
+) -> dict[str, Any]:
+    """The status and the message."""
+    errors = np.maximum(oracle.violations, oracle.rounding)
+    worst = int(errors.argmax())
+    status, message = mgen.Status.CONVERGED, "no KKT violation reaches tol"
+    if errors[worst] >= oracle.tol:
+        is_spent = oracle.dual.steps[worst] >= oracle.most_steps[worst]
+        status = mgen.Status.ITERATION_LIMIT if is_spent else mgen.Status.STALLED
+        cause = f"after {oracle.dual.steps[worst]} steps" if is_spent else "because of rounding"
+        message = (
+            f"the KKT conditions hold only to {errors[worst]:.2g} {cause}. Unscaled features or a "
+            "huge C make the problem ill-conditioned: scale the features, or lower C"
+        )
+    elif is_convex is None:
+        message += "; the bound assumes that the kernel is PSD, which was tested only in part"
+    elif is_convex and result.gap is not None and result.gap <= mgen.Options.gap:
+        status, message = mgen.Status.OPTIMAL, "the bound meets the objective"
+    if is_convex is False:
+        message += f"; {NOT_PSD}"
+    return {"status": status, "message": message}
