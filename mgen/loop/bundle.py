@@ -27,13 +27,22 @@ class Bundle:
     def __init__(self, master: MasterProblem[Any, Any], limit: int | None) -> None:
         self.master = master
         self.limit = limit
-        self.keys: set[Hashable] = {column.key() for column in master.columns}
+        self._keys: set[Hashable] = set()
+        self._keyed: list[Column] | None = None
         self.has_merged = False
         self.seconds = 0.0  # spent inside the master
         self._last_used: dict[int, int] = {}  # by id(column)
         self._clock = 0
         self._full_iterations = 0
         self._gap_at_review = math.inf
+
+    @property
+    def keys(self) -> set[Hashable]:
+        """Those of the columns held, found anew whenever the master has replaced its list."""
+        if self._keyed is not self.master.columns:
+            self._keyed = self.master.columns
+            self._keys = {column.key() for column in self._keyed}
+        return self._keys
 
     def admit(self, columns: Sequence[Column], solution: MasterSolution[Any], gap: float) -> None:
         """Add these columns, best first, or as many of them as fit."""
@@ -54,7 +63,7 @@ class Bundle:
         started = time.perf_counter()
         self.master.add_rows(rows)  # type: ignore[attr-defined]
         self.seconds += time.perf_counter() - started
-        self.keys = {column.key() for column in self.master.columns}
+        self._keyed = None
 
     def _make_room(
         self, columns: Sequence[Column], solution: MasterSolution[Any], gap: float

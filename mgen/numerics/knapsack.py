@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import numba
 import numpy as np
 
 from mgen.contracts.arrays import Floats, Indices
+from mgen.numerics.compiler import compiled
 
 MAX_STATES = 20_000_000
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def pack_by_table(
     values: Floats, weights: Indices, capacity: int, threshold: float, count: int
 ) -> np.ndarray:
@@ -44,7 +44,7 @@ def pack_by_table(
     return packings[: max(found, 1)]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _offer(best: Floats, updated: Floats, is_taken: np.ndarray, weight: int, value: float) -> None:
     """updated[c] = max(best[c], best[c − weight] + value), in a form that vectorises."""
     for room in range(weight):

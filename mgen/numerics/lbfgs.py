@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 
 from mgen.contracts.arrays import Floats
+from mgen.numerics.compiler import compiled
 
 _MEMORY = 12
 
@@ -63,7 +63,7 @@ class LimitedMemoryBFGS:
         return point, False
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _dot(left: Floats, right: Floats) -> float:
     total = 0.0
     for entry in range(len(left)):
@@ -71,13 +71,13 @@ def _dot(left: Floats, right: Floats) -> float:
     return total
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _add_multiple(target: Floats, factor: float, source: Floats) -> None:
     for entry in range(len(target)):
         target[entry] += factor * source[entry]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _remember(
     point: Floats,
     trial: Floats,
@@ -101,7 +101,7 @@ def _remember(
     return 1
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _two_loops(
     gradient: Floats, moves: Floats, changes: Floats, curvatures: Floats, n_pairs: int
 ) -> tuple[Floats, float]:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import numba
 import numpy as np
 
-from mgen import Floats, Indices, MatrixRows, RowValues
+from mgen import Floats, Indices, MatrixRows, RowValues, compiled
 
 
 class TripletRows(MatrixRows):
@@ -80,7 +79,7 @@ def _outer_sum(points: Floats, triplets: Indices, weights: Floats, sign: float) 
     return 0.5 * (product + product.T)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _squared_distances(points: Floats, triplets: Indices) -> tuple[Floats, Floats]:
     """‖u‖² − ‖v‖² and ‖u‖² + ‖v‖², each of shape (m,)."""
     differences, sums = np.empty(len(triplets)), np.empty(len(triplets))
@@ -94,7 +93,7 @@ def _squared_distances(points: Floats, triplets: Indices) -> tuple[Floats, Float
     return differences, sums
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _scatter(points: Floats, triplets: Indices, weights: Floats, sign: float) -> Floats:
     """G of shape (n, k), such that Xᵀ G = Σ w_r (u pᵀ + sign · v qᵀ) for any X of n rows.
 
@@ -114,7 +113,7 @@ def _scatter(points: Floats, triplets: Indices, weights: Floats, sign: float) ->
     return sums
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _renumber(triplets: Indices, n_points: int) -> tuple[Indices, Indices]:
     """The points that the triplets use, and the triplets as positions in that list."""
     positions = np.zeros(n_points, dtype=np.uint32)  # one more than the position; 0 for unseen

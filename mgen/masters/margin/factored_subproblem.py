@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import time
 
-import numba
 import numpy as np
 
-from mgen.contracts.arrays import Floats, Indices
-from mgen.masters.factored.preconditioner import Preconditioner
+from mgen.contracts.arrays import Floats
+from mgen.masters.margin.multipliers import Working
+from mgen.masters.margin.preconditioner import Preconditioner
 from mgen.matrices.rows import MatrixRows
+from mgen.numerics.compiler import compiled
 from mgen.numerics.eigen import top_eigenpairs
 from mgen.numerics.lbfgs import LimitedMemoryBFGS
-from mgen.numerics.margin_loss import proximal_weights
 
 # L-BFGS steps around one centre, and the steps after which no further centre is begun.
 _STEPS_PER_CENTER, _STEP_BUDGET = 30, 30
@@ -27,26 +27,14 @@ class Subproblem:
     2 (H − λI) L / ‖L‖².
     """
 
-    def __init__(
-        self,
-        rows: MatrixRows,
-        working: Indices,
-        center: Floats,
-        steps: Floats,
-        cap: float,
-        threshold: float,
-    ) -> None:
-        is_screened = len(working) < rows.n_rows
-        self.rows = rows.subset(working) if is_screened else rows
-        self.center, self.steps = center[working], steps[working]
-        self.cap, self.threshold = cap, threshold
-        self.total = float(self.center.sum())
-        # The row weights and the proximal term at the last point evaluated.
-        self._last_weights, self.distance = self.center, 0.0
+    def __init__(self, rows: MatrixRows, working: Working, center: Floats) -> None:
+        is_screened = len(working.rows) < rows.n_rows
+        self.rows = rows.subset(working.rows) if is_screened else rows
+        self.smoothed = working.smoothed
         self._sum_at_center = rows.weighted_sum(center) if rows.is_dense else None
         # The sum stands for the screened rows, and already counts the working rows' centre.
         self._base = self._sum_at_center if is_screened else None
-        self._center_in_base = self.center * (self._base is not None)
+        self._center_in_base = self.smoothed.center * (self._base is not None)
 
     def solve(
         self, factor: Floats, gap: float, deadline: float, n_centers: int, relative_error: float
@@ -66,40 +54,33 @@ class Subproblem:
         def is_done(steps: int, decrement: float) -> bool:
             if decrement <= 0 or time.perf_counter() > deadline:
                 return True
-            return steps > 4 and decrement <= relative_error * self.distance
+            return steps > 4 and decrement <= relative_error * self.smoothed.distance
 
         solver, point = LimitedMemoryBFGS(factor.size), np.zeros(factor.size)
         for turn in range(n_centers):
             if turn:
-                self.center = self._last_weights
+                self.smoothed.center = self.smoothed.last_weights
             point, is_solved = solver.minimize(negated, point, is_done, _STEPS_PER_CENTER)
             if solver.steps > _STEP_BUDGET:
                 break
         factor = start + coordinates.move(point)
         return factor / np.linalg.norm(factor), is_solved
 
-    def _weights(self, margins: Floats) -> Floats:
-        weights, self.threshold, self.distance = proximal_weights(
-            margins, self.center, self.steps, self.cap, self.total, self.threshold
-        )
-        self._last_weights = weights
-        return weights
-
     def _negated(self, factor: Floats) -> tuple[float, Floats]:
         entries = factor.ravel()
         length = math.sqrt(entries.dot(entries))
         entries *= 1 / length
         at_factor = self.rows.at(factor)
-        product = at_factor.multiply(self._weights(at_factor.values) - self._center_in_base)
+        product = at_factor.multiply(self.smoothed.weights(at_factor.values) - self._center_in_base)
         if self._base is not None:
             product += self._base.dot(factor)
         edge = _finish_gradient(entries, product.ravel(), length)
-        return -edge - self.distance, product
+        return -edge - self.smoothed.distance, product
 
     def _preconditioner(self, factor: Floats, gap: float) -> Preconditioner:
         at_factor = self.rows.at(factor)
-        weights = self._weights(at_factor.values)
-        free_steps = self.steps * ((weights > 0) & (weights < self.cap))
+        weights = self.smoothed.weights(at_factor.values)
+        free_steps = self.smoothed.free_steps(weights)
         left, right = at_factor.curvature(free_steps, diagonal=self._sum_at_center is None)
         if self._sum_at_center is None:
             return Preconditioner(
@@ -111,7 +92,7 @@ class Subproblem:
         return Preconditioner(slack, left, right)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _finish_gradient(factor: Floats, product: Floats, length: float) -> float:
     """Turn H L into 2 (λ L − H L) / length in place, and return λ. L is flat, with norm one."""
     edge = 0.0

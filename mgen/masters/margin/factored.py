@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from mgen.contracts.arrays import Floats, Indices
+from mgen.contracts.arrays import Floats
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, SolveRequest
-from mgen.masters.factored.subproblem import Subproblem
-from mgen.masters.soft_margin import margin_duals, starting_solution
+from mgen.masters.margin.duals import margin_duals, starting_solution
+from mgen.masters.margin.factored_subproblem import Subproblem
+from mgen.masters.margin.multipliers import RowWeights, Working
 from mgen.matrices.rank_one import RankOne, factor_of, spectral_form
 from mgen.matrices.rows import MatrixRows
-from mgen.numerics.margin_loss import SoftMargin, proximal_weights
+from mgen.numerics.margin_loss import SoftMargin
 
-_MAX_SCREENING_PASSES = 4
 _LOOSEST_ERROR = 0.05
 
 
@@ -43,13 +43,12 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
     def __init__(self, rows: MatrixRows, nu: float) -> None:
         self.rows = rows
         self.loss = SoftMargin(rows.n_rows, nu)
+        self._row_weights = RowWeights(self.loss)
         self._attempts = 0
         self._weights = np.zeros(0)  # of the columns that were there at the last solve
-        self._center = self.loss.uniform_weights()
-        self._step = 0.0
+        self._factor = np.zeros((rows.dimension, 0))
         # The rest describes the last solve.
-        self._margins = self._row_scales = np.zeros(0)
-        self._threshold = self._edge = self._objective = 0.0
+        self._edge = self._objective = self._spread = 0.0
         self._was_solved, self._is_struggling = True, False
         self._last_gap = math.inf
         self._relative_error = _LOOSEST_ERROR
@@ -66,47 +65,48 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
         edges = self._edges(vectors)
         if len(self._weights):
             gap = min(edges.max() - self._objective, 10 * request.accuracy)
-            gap = max(gap, 1e-12 * abs(self._edge)) or self.loss.cap / self._step
+            gap = max(gap, 1e-12 * abs(self._edge)) or 1e-12 * self._spread
             self._tune_step(float(edges.max()))
-            factor = self._renewed_factor(vectors, edges)
+            self._factor = self._renewed_factor(vectors, edges)
         else:
-            factor = vectors / math.sqrt(vectors.shape[1])
-            gap = self._start(factor, float(edges.max()))
+            self._factor = vectors / math.sqrt(vectors.shape[1])
+            gap = self._start(float(edges.max()))
 
-        factor = self._take_proximal_steps(factor, gap, request.deadline)
-        vectors, self._weights = spectral_form(factor)
+        rows, improve = self._row_weights, partial(self._improve, gap, request.deadline)
+        # Without a dense matrix to fold them into, the rows at the cap have to stay.
+        rows.advance(improve, request.deadline, keep_capped=not self.rows.is_dense)
+        vectors, self._weights = spectral_form(self._factor)
         self.columns = [RankOne(vector, self.rows) for vector in vectors.T]
-        self._edge = float(self._center @ self._margins)
-        self._objective = self.loss.value(self._margins)
-        duals = margin_duals(self._center, self._edge)
-        return MasterSolution(self._objective, self._weights, duals)
+        self._edge = float(rows.center @ rows.margins)
+        self._objective = self.loss.value(rows.margins)
+        return MasterSolution(self._objective, self._weights, margin_duals(rows.center, self._edge))
 
     def _edges(self, vectors: Floats) -> Floats:
         """zᵀ H z at the centre, for each column z of `vectors`."""
         if self.rows.is_dense:
-            product = self.rows.weighted_sum(self._center) @ vectors
+            product = self.rows.weighted_sum(self._row_weights.center) @ vectors
         else:
-            product = self.rows.at(vectors).multiply(self._center)
+            product = self.rows.at(vectors).multiply(self._row_weights.center)
         return np.einsum("ij,ij->j", vectors, product)
 
-    def _start(self, factor: Floats, best_edge: float) -> float:
+    def _start(self, best_edge: float) -> float:
         """Choose a step at which a fair share of the rows have free weights. Returns the gap."""
-        self._measure(factor)
-        sample = np.sort(self._margins[:: 1 + len(self._margins) // 1000])
+        self._measure()
+        margins = self._row_weights.margins
+        sample = np.sort(margins[:: 1 + len(margins) // 1000])
         spread = sample[3 * len(sample) // 4] - sample[len(sample) // 4]
-        spread = max(spread, 1e-6 * np.abs(self._margins).max()) or 1.0
-        self._step = 4 * self.loss.cap / spread
-        self._threshold = float(sample[int(self.loss.nu * (len(sample) - 1))])
-        return max(best_edge - self.loss.value(self._margins), 1e-3 * spread)
+        self._spread = max(spread, 1e-6 * np.abs(margins).max()) or 1.0
+        self._row_weights.restart(self._spread / 4)
+        return max(best_edge - self.loss.value(margins), 1e-3 * self._spread)
 
-    def _measure(self, factor: Floats) -> None:
-        at_factor = self.rows.at(factor)
-        self._margins = at_factor.values
+    def _measure(self) -> None:
+        at_factor = self.rows.at(self._factor)
+        self._row_weights.margins = at_factor.values
         sensitivities = at_factor.sensitivities()
         sample = sensitivities[:: 1 + len(sensitivities) // 500]
         sample = np.sort(sample[sample > 0])
         typical = sample[len(sample) // 2] if len(sample) else sensitivities.max() or 1.0
-        self._row_scales = np.sqrt(np.maximum(sensitivities / typical, 0.1))
+        self._row_weights.scales = np.sqrt(np.maximum(sensitivities / typical, 0.1))
 
     def _tune_step(self, best_edge: float) -> None:
         """Balance the gap's two parts: a longer step closes the first, but hardens the second."""
@@ -119,8 +119,7 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
         error = self._relative_error * (0.2 if inexactness > 10 * slackness else 3.0)
         self._relative_error = min(max(error, 1e-6), _LOOSEST_ERROR)
         change = 5.0 if slackness > inexactness else 1.0 if self._was_solved else 0.5
-        longest = 1e10 * self.loss.cap / (abs(self._threshold) or np.abs(self._margins).max() or 1)
-        self._step = min(self._step * change, longest)
+        self._row_weights.lengthen(change)
 
     def _renewed_factor(self, vectors: Floats, edges: Floats) -> Floats:
         """The last factor, without its dying columns and with the oracle's new directions."""
@@ -142,55 +141,20 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
 
     def _newton_moves(self, vectors: Floats, gains: Floats) -> Floats:
         """Newton's change of each column's weight, taken alone, and at most a tenth."""
-        free = np.flatnonzero((self._center > 0) & (self._center < self.loss.cap))
+        free = self._row_weights.free_rows()
         thinning = 1 + len(free) // 500
         free = free[::thinning]
-        rows, steps = self.rows.subset(free), thinning * self._step / self._row_scales[free]
-        margins = self._margins[free]
+        rows, steps = self.rows.subset(free), thinning * self._row_weights.steps[free]
+        margins = self._row_weights.margins[free]
         changes = [rows.at(vector[:, None]).values - margins for vector in vectors.T]
         return gains / np.maximum(np.square(changes) @ steps, 10 * np.abs(gains))
 
-    def _take_proximal_steps(self, factor: Floats, gap: float, deadline: float) -> Floats:
-        """Improve the factor, and move the centre to the row weights that it gives."""
-        center, cap, steps = self._center, self.loss.cap, self._step / self._row_scales
-        is_working = np.zeros(len(center), dtype=bool)
-        weights, threshold, _ = proximal_weights(
-            self._margins, center, steps, cap, 1.0, self._threshold
+    def _improve(self, gap: float, deadline: float, working: Working) -> None:
+        # While many rows are working, it pays more to screen again than to go on.
+        is_few = len(working.rows) < 0.1 * self.rows.n_rows + 200
+        n_centers = 8 if is_few and not self._is_struggling else 1
+        subproblem = Subproblem(self.rows, working, self._row_weights.center)
+        self._factor, self._was_solved = subproblem.solve(
+            self._factor, gap, deadline, n_centers, self._relative_error
         )
-        for _ in range(_MAX_SCREENING_PASSES):
-            is_working[self._rows_near_threshold(weights, threshold)] = True
-            if 2 * np.count_nonzero(is_working) > len(center):
-                is_working[:] = True
-            working = np.flatnonzero(is_working)
-            subproblem = Subproblem(self.rows, working, self._center, steps, cap, threshold)
-            # While many rows are working, it pays more to screen again than to go on.
-            is_few = len(working) < 0.1 * len(center) + 200
-            n_centers = 8 if is_few and not self._is_struggling else 1
-            factor, self._was_solved = subproblem.solve(
-                factor, gap, deadline, n_centers, self._relative_error
-            )
-            center = self._center.copy()
-            center[working] = subproblem.center
-            self._measure(factor)
-            weights, threshold, distance = proximal_weights(
-                self._margins, center, steps, cap, 1.0, subproblem.threshold
-            )
-            missed = np.flatnonzero((weights != center) & ~is_working)
-            error = np.square(weights[missed] - center[missed]) @ (0.5 / steps[missed])
-            if error <= 0.05 * distance or time.perf_counter() > deadline:
-                break
-        self._center, self._threshold = weights, threshold
-        return factor
-
-    def _rows_near_threshold(self, weights: Floats, threshold: float) -> Indices:
-        """The rows whose weight is free or moving, and a few more that are nearest to that."""
-        center = self._center
-        is_live = (weights != center) | ((center > 0) & (center < self.loss.cap))
-        count = int(1.1 * np.count_nonzero(is_live)) + 30
-        if 2 * count > len(center):
-            return np.arange(len(center))
-        distances = np.abs(self._margins - threshold) / self._row_scales
-        distances[is_live] = 0.0
-        is_near = distances <= np.partition(distances, count)[count]
-        # Without a dense matrix to fold them into, the rows at the cap have to stay.
-        return np.flatnonzero(is_near if self.rows.is_dense else is_near | (center > 0))
+        self._measure()

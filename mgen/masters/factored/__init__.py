@@ -1,1 +1,0 @@
-"""The soft-margin master over a factored matrix, whose columns move."""

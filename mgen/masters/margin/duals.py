@@ -1,0 +1,27 @@
+"""The duals of a soft-margin master."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mgen.contracts.arrays import Floats
+from mgen.contracts.duals import Duals
+from mgen.contracts.master import MasterSolution
+from mgen.numerics.margin_loss import SoftMargin
+
+
+def margin_duals(row_weights: Floats, edge: float) -> Duals:
+    """The duals (w, π) of a soft-margin master. A column improves when w · margins > π."""
+    return Duals(row_weights, -1.0, np.array([-edge]), -edge)
+
+
+def starting_solution(loss: SoftMargin, attempt: int) -> MasterSolution[Duals]:
+    """What a soft-margin master without columns answers: uniform weights, and no objective.
+
+    An oracle may hold back a column whose edge is not positive. Any column would do, and from the
+    second attempt on a Farkas ray says so.
+    """
+    duals = margin_duals(loss.shares, 0.0)
+    if attempt > 1:
+        duals = Duals(np.zeros(loss.n_rows), 0.0, np.ones(1), 1.0)
+    return MasterSolution(None, np.zeros(0), duals)

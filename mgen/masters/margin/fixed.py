@@ -1,0 +1,167 @@
+"""The soft-margin master over fixed columns, which PSDBoost and LPBoost share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mgen.contracts.arrays import Floats
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
+from mgen.contracts.master import Block, MasterProblem, MasterSolution, SolveRequest
+from mgen.masters.margin.duals import margin_duals, starting_solution
+from mgen.masters.margin.multipliers import RowWeights, SmoothedRows, Working
+from mgen.masters.margin.program import MarginProgram
+from mgen.numerics.margin_loss import SoftMargin
+from mgen.numerics.simplex import grown_weights, minimize_on_simplex
+
+
+class SoftMarginMaster(MasterProblem[Column, Duals]):
+    """max ρ − C Σ ξ_r, subject to Σ_i θ_i a_ri ≥ ρ − ξ_r, Σ θ = 1, θ ≥ 0, ξ ≥ 0; C = 1/(ν m).
+
+    A column has cost 0, and its margins a_i on the m rows as coefficients. `duals.rows` are
+    weights w on the rows, with Σ w = 1 and 0 ≤ w ≤ C, and the best column maximises w · a_i. The
+    objective is always recomputed from θ.
+
+    Parameters
+    ----------
+    n_rows : int
+    nu : float in (0, 1]
+    importance : array of shape (n_rows,), or None
+        A row of importance 2 counts as two rows.
+    method : "lp" or "multipliers"
+        "lp" solves the LP exactly, on a kept HiGHS model. "multipliers" takes one step of the
+        proximal method of multipliers a solve, by Newton's method on the rows near ρ, and drops
+        the columns that it has no use for. It is far faster on many rows.
+    """
+
+    maximize = True
+    blocks = (Block(),)
+    accepts_proximal = True
+
+    def __init__(
+        self,
+        n_rows: int,
+        nu: float,
+        *,
+        importance: ArrayLike | None = None,
+        method: Literal["lp", "multipliers"] = "lp",
+    ) -> None:
+        if method not in ("lp", "multipliers"):
+            raise ValueError(f"method must be 'lp' or 'multipliers', not {method!r}")
+        self.loss = SoftMargin(n_rows, nu, importance)
+        self.piecewise_linear = method == "lp"
+        self._program = MarginProgram(n_rows) if method == "lp" else None
+        self._rows = RowWeights(self.loss)
+        self._store = np.zeros((0, n_rows))  # the columns' margins, with room to grow
+        self._weights = np.zeros(0)
+        self._attempts = 0
+        self._slackness: float | None = None  # w · margins less the objective, at the last step
+
+    @property
+    def _margins(self) -> Floats:
+        return self._store[: len(self._weights)]
+
+    def set_nu(self, nu: float) -> None:
+        """Change ν between runs. The next run starts from this one's solution."""
+        self.loss = self._rows.loss = self.loss.with_nu(nu)
+        self._rows.center, self._slackness = self.loss.nearest_weights(self._rows.center), None
+
+    def add_columns(self, columns: Sequence[Column]) -> None:
+        if any(column.cost for column in columns):
+            raise ValueError("a column of a SoftMarginMaster has cost 0: its margins are its worth")
+        held, needed = len(self._weights), len(self._weights) + len(columns)
+        if needed > len(self._store):
+            old, self._store = self._margins, np.empty((2 * needed, self.loss.n_rows))
+            self._store[:held] = old
+        for position, column in enumerate(columns, held):
+            self._store[position] = column.dense(self.loss.n_rows)
+        self._weights = grown_weights(self._weights, len(columns))
+        super().add_columns(columns)
+
+    def remove_columns(self, positions: Sequence[int]) -> None:
+        if self._program is not None:
+            self._program.remove(positions)
+        self._keep(np.delete(np.arange(len(self.columns)), positions).tolist())
+
+    def _keep(self, positions: list[int]) -> None:
+        for target, source in enumerate(positions):
+            if target != source:
+                self._store[target] = self._store[source]
+        self._weights = self._weights[positions]
+        self.columns = [self.columns[position] for position in positions]
+
+    def solve(self, request: SolveRequest) -> MasterSolution[Duals]:
+        if not self.columns:
+            self._attempts += 1
+            return starting_solution(self.loss, self._attempts)
+        if request.proximal is None and self._program is None:
+            return self._step_multipliers(request)
+        if (term := request.proximal) is not None:
+            steps = np.full(self.loss.n_rows, term.step)
+            smoothed = SmoothedRows(term.center, steps, self.loss.caps, 0.0)
+            self._maximize(self._margins, 0.0, smoothed, 1e-2 * request.accuracy, request.deadline)
+            row_weights = smoothed.weights(self._weights @ self._margins)
+        elif self._program is not None:
+            seconds = request.seconds_left
+            self._weights, row_weights = self._program.solve(self._margins, self.loss, seconds)
+        duals = margin_duals(row_weights, float((self._margins @ row_weights).max()))
+        return MasterSolution(self.loss.value(self._weights @ self._margins), self._weights, duals)
+
+    def _step_multipliers(self, request: SolveRequest) -> MasterSolution[Duals]:
+        rows, edges = self._rows, self._margins @ self._rows.center
+        rows.margins = self._weights @ self._margins
+        edge = float(self._weights @ edges)
+        if self._slackness is None:
+            spread = float(np.abs(rows.margins).mean()) or float(np.abs(self._margins).max()) or 1.0
+            rows.restart(spread / 2)
+        else:
+            # A longer step closes the slackness, but needs more columns to be taken well.
+            rows.lengthen(4.0 if self._slackness > edges.max() - edge else 1.0)
+        gap = float(edges.max()) - self.loss.value(rows.margins)
+        tolerance = 0.1 * min(gap, 10 * request.accuracy)
+        rows.advance(partial(self._improve, edges, tolerance, request.deadline), request.deadline)
+
+        objective, edges = self.loss.value(rows.margins), self._margins @ rows.center
+        edge = float(self._weights @ edges)
+        self._slackness = edge - objective
+        self._keep(np.flatnonzero((self._weights > 0) | (edges > edge - self._slackness)).tolist())
+        return MasterSolution(objective, self._weights, margin_duals(rows.center, edge))
+
+    def _improve(self, edges: Floats, tolerance: float, deadline: float, working: Working) -> None:
+        margins, smoothed = self._margins, working.smoothed
+        if len(working.rows) < self.loss.n_rows:
+            margins = margins.take(working.rows, axis=1)
+        screened_edges = edges - margins @ smoothed.center
+        self._maximize(margins, screened_edges, smoothed, tolerance, deadline)
+        self._rows.margins = self._weights @ self._margins
+
+    def _maximize(
+        self,
+        margins: Floats,
+        screened_edges: Floats | float,
+        smoothed: SmoothedRows,
+        tolerance: float,
+        deadline: float,
+    ) -> None:
+        """Maximise θ · screened_edges + the smoothed soft margin of θ · margins (k, rows)."""
+
+        def gradient(weights: Floats) -> Floats:
+            return -(margins @ smoothed.weights(weights @ margins) + screened_edges)
+
+        def hessian(weights: Floats) -> Floats:
+            """A_F (S − s sᵀ / Σ s) A_Fᵀ, over the free rows F with steps s and S = diag(s)."""
+            steps = smoothed.free_steps(smoothed.weights(weights @ margins))
+            free = steps.nonzero()[0]
+            roots = np.sqrt(steps[free])
+            scaled = margins.take(free, axis=1)
+            scaled -= (scaled @ steps[free])[:, None] / (steps.sum() or 1.0)
+            scaled *= roots
+            return scaled @ scaled.T
+
+        start = self._weights / self._weights.sum()
+        self._weights = minimize_on_simplex(gradient, hessian, start, tolerance, deadline)
