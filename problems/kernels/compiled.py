@@ -13,6 +13,7 @@ import numpy as np
 from mgen import Floats, Indices
 
 Formula = tuple[int, float, float, int]
+Compressed = tuple[Indices, Indices, Floats]  # a CSR matrix's indptr, indices and data
 LINEAR, POLYNOMIAL, RBF, SIGMOID, STORED = range(5)
 
 # Fused multiply-adds are the only liberty taken: `_exp` relies on the order of its sums.
@@ -45,7 +46,9 @@ def apply_to_row(row: Floats, own_norm: float, norms: Floats, formula: Formula) 
         rounding = 4e-15 * own_norm  # so that k(x, x) is 1 however large gamma is
         for place in range(len(row)):
             distance = own_norm + norms[place] - 2.0 * row[place]
-            row[place] = _exp(-gamma * distance if distance > rounding else 0.0)
+            row[place] = -gamma * distance if distance > rounding else 0.0
+        for place in range(len(row)):  # two short loops overlap better than one long one
+            row[place] = _exp(row[place])
     elif kind == SIGMOID:
         for place in range(len(row)):
             argument = gamma * row[place] + coef0
@@ -98,6 +101,24 @@ def add_product(
             target = total[top : top + height].reshape(-1)
             for place in range(len(part)):
                 target[place] += part[place]
+
+
+@compiled
+def add_sparse_products(left: Compressed, right: Compressed, block: Floats) -> None:
+    """block (m, n) += left @ right, for CSR matrices. SciPy would build a sparse result first."""
+    left_starts, features, left_values = left
+    right_starts, columns, right_values = right
+    for row in range(len(block)):
+        target = block[row]
+        for entry in range(left_starts[row], left_starts[row + 1]):
+            first, last = right_starts[features[entry]], right_starts[features[entry] + 1]
+            value, places, others = (
+                left_values[entry],
+                columns[first:last],
+                right_values[first:last],
+            )
+            for other in range(len(others)):
+                target[np.uint32(places[other])] += value * others[other]
 
 
 @compiled

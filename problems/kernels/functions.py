@@ -107,7 +107,11 @@ class KernelFunction:
 
     def matrix(self, left: Points, right: Points) -> Floats:
         """k(left_i, right_j), of shape (m, n)."""
-        block = left @ right.T if self.is_dense else (left @ right.T).toarray(order="C")
+        if self.is_dense:
+            block = left @ right.T
+        else:
+            block = np.zeros((left.shape[0], right.shape[0]))
+            compiled.add_sparse_products(_arrays(left), _arrays(right.tocsc()), block)
         if self.name != "linear":
             compiled.apply_to_block(block, squared_norms(left), squared_norms(right), self.formula)
         return block
@@ -142,10 +146,17 @@ def squared_norms(points: Points) -> Floats:
     return np.asarray(points.multiply(points).sum(axis=1)).ravel()
 
 
+def _arrays(matrix: Points) -> compiled.Compressed:
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
+
+
 def _variance(points: Points) -> float:
     """The variance of all entries, zeros included."""
     with np.errstate(over="ignore", invalid="ignore"):
         if sparse.issparse(points):
+            if not points.has_canonical_format:
+                points = points.copy()
+                points.sum_duplicates()
             size = math.prod(points.shape)
             mean = points.data.sum() / size
             variance = (((points.data - mean) ** 2).sum() + (size - points.nnz) * mean**2) / size

@@ -30,10 +30,13 @@ class Kernel(ABC):
         Whether K is known to be positive semidefinite. None has the solver test it.
     is_thread_safe : bool
         Whether several threads may call `block` at once.
+    is_costly : bool
+        Whether a value costs so much that all of K is best stored, if it fits.
     """
 
     is_psd: bool | None = None
     is_thread_safe: bool = True
+    is_costly: bool = False
 
     @abstractmethod
     def block(self, rows: Indices, columns: Indices) -> Floats:
@@ -83,6 +86,7 @@ class PointKernel(Kernel):
         self.function = function
         self.points = function.prepare(points)
         self.is_psd = function.is_psd
+        self.is_costly = not function.is_dense or points.shape[1] >= 256
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         return self.function.matrix(self.points[rows], self.points[columns])
@@ -124,6 +128,7 @@ class CallableKernel(Kernel):
     """A user's `function(left, right)` on samples of any kind, held in an array or a list."""
 
     is_thread_safe = False
+    is_costly = True
 
     def __init__(self, function: Callable[[Any, Any], Any], samples: Any) -> None:
         self.function = function

@@ -55,7 +55,7 @@ class KernelSVC(OneVsOneClassifier):
     max_iter : int
         The most SMO steps for each pair of classes. −1 allows 200,000 plus 1,000 a point.
     random_state : int, RandomState or None
-        Draws the first working set of a large problem. None always draws the same one.
+        Draws the working sets of a large problem. None always draws the same ones.
     warm_start : bool
         Start from the last fit's α, rescaled to the new C.
 
@@ -237,6 +237,7 @@ class KernelSVC(OneVsOneClassifier):
             self._normals = sum_by_pair(
                 lambda part, weights: vectors[part].T @ weights, self._coefficients, self.n_support_
             )
+            assert function.center is not None
             intercept = intercept - function.center @ self._normals
         self.intercept_ = self._sign * intercept
         self.dual_coef_ = self._sign * self._coefficients

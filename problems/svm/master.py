@@ -19,8 +19,8 @@ from .newton import newton_steps
 class Batch(mgen.Column):
     """The working sets of several problems, as one column.
 
-    Its cost is the first-order gain of moving each set's two worst points against each other.
-    Such a move keeps Σαy = 0, so it has no coefficient in those rows.
+    Its cost is the first-order gain of a short move of each set's two worst points against each
+    other. Such a move keeps Σαy = 0, so it has no coefficient in those rows.
 
     Attributes
     ----------
@@ -52,7 +52,7 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
 
     A solve moves the points of the new batch and holds all others, which together act as one
     aggregate. It then merges the batch into that aggregate. The rows are the problems' Σαy = 0,
-    and their duals are minus the biases.
+    and their duals are minus the biases as last priced.
     """
 
     maximize = True
@@ -105,14 +105,29 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
         dual.least_curvature = min(dual.least_curvature, outcomes[:, 2].min())
         self._credit[batch.problems] += steps * (sizes + 100)
         for index in np.flatnonzero((steps == batch.most_steps) & (steps > sizes)):
+            self._stretch(batch.problems[index], batch.sets[index])
             self._accelerate(batch.problems[index], batch.sets[index])
 
     def _cache(self, size: int) -> Floats:
         """This thread's room for the kernel rows of a working set. Unused pages cost nothing."""
         if len(getattr(self._caches, "values", ())) < size**2:
-            self._caches.values = None
+            self._caches.values = ()  # so that the old and the new are never both held
             self._caches.values = np.empty(min(2 * size, self.capacity) ** 2)
         return self._caches.values
+
+    def _stretch(self, problem: int, positions: Indices) -> None:
+        """Scale all α up at once. Under a huge C, SMO would climb in steps of a fixed size."""
+        dual, span = self.dual, self.dual.problems.span(problem)
+        alpha = np.abs(dual.beta[span])
+        total = alpha.sum()
+        half_square = total - dual.objectives[problem]  # ½‖w‖²
+        fullest = (alpha / (dual.upper[span] - dual.lower[span])).max()
+        factor = 1 / max(2 * half_square / total, fullest * (1 + 1e-12), 0.01)
+        if factor > 2:
+            signs = dual.problems.signs[positions]
+            dual.beta[span] *= factor
+            dual.residual[positions] = signs - factor * (signs - dual.residual[positions])
+            dual.objectives[problem] = factor * total - factor**2 * half_square
 
     def _accelerate(self, problem: int, positions: Indices) -> None:
         """Spend about as much on Newton steps as SMO has spent without finishing."""
@@ -124,6 +139,7 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
         if size < 2 or 2 * size > self.capacity or most_steps < 1 + size // 16:
             return
         self._credit[problem] = 0.0
+        self._caches.values = ()  # the matrices below take its place
         before, residual, lower, upper, _ = dual.state[:, free]
         gram = dual.kernel.gram(dual.problems.rows[free])
         dual.beta[free], gain = newton_steps(gram, before, residual, lower, upper, most_steps)

@@ -21,7 +21,8 @@ def newton_steps(
     """
     size = len(beta)
     shifted = gram.copy()
-    shifted.flat[:: size + 1] += 1e-13 * np.abs(gram.diagonal()).sum() + 1e-200
+    trace = np.abs(gram.diagonal()).sum() or 1.0
+    shifted.flat[:: size + 1] += 1e-13 * trace
     factor, failed = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
     if failed:
         return beta, 0.0
@@ -35,6 +36,7 @@ def newton_steps(
         whitened = _without(basis[: count + 1], blas.dtrsv(factor, slopes, lower=True))
         direction = blas.dtrsv(factor, whitened, lower=True, trans=True) * is_free
         direction -= direction.sum() / (size - count) * is_free
+        direction /= np.abs(direction).max() or 1.0
         image = gram @ direction
         slope, curvature = slopes @ direction, direction @ image
         if not slope > 0:
@@ -42,7 +44,7 @@ def newton_steps(
         bounds = np.where(direction > 0, upper, lower)
         rooms = np.divide(bounds - beta, direction, out=np.full(size, np.inf), where=direction != 0)
         blocker = rooms.argmin()
-        rounding = 1e-16 * (direction * direction) @ np.abs(gram.diagonal()) + 1e-200
+        rounding = 1e-16 * trace / size * (direction @ direction)
         step = min(slope / max(curvature, rounding), rooms[blocker])
         beta = np.clip(beta + step * direction, lower, upper)
         residual -= step * image

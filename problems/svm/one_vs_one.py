@@ -124,7 +124,7 @@ class OneVsOneClassifier(ClassifierMixin, BaseEstimator, ABC):
             return self.classes_[self.decision_function(X).argmax(axis=1)]
         return self.classes_[self._votes(self._decide(X) > 0).argmax(axis=1)]
 
-    def _incidence(self) -> Floats:
+    def _incidence(self) -> np.ndarray:
         """(n_pairs, n_classes), with +1 at a pair's first class and −1 at its second."""
         first, second = np.triu_indices(len(self.classes_), 1)
         identity = np.eye(len(self.classes_), dtype=np.float32)

@@ -30,7 +30,7 @@ def _step_and_find_riser(
     for place in range(len(residual)):
         value = residual[place] - step * (first[place] - second[place])
         residual[place] = value
-        bits = np.float64(value - near + rise_bar[place]).view(np.int64)
+        bits = int(np.float64(value - near + rise_bar[place]).view(np.int64))
         rank = bits ^ _MAGNITUDE if bits < 0 else bits
         best = max(best, (rank & ~_PLACE) | place)
     return best & _PLACE
@@ -48,8 +48,8 @@ def _find_faller(
         slope = slope if slope > 0.0 else 0.0
         curvature = own + diagonal[place] - 2.0 * row[place]
         gain = slope * slope / (curvature if curvature > flat else flat)
-        best = max(best, (np.float64(gain).view(np.int64) & ~_PLACE) | place)
-        widest = max(widest, np.float64(slope).view(np.int64))
+        best = max(best, (int(np.float64(gain).view(np.int64)) & ~_PLACE) | place)
+        widest = max(widest, int(np.float64(slope).view(np.int64)))
     return best & _PLACE, np.int64(widest).view(np.float64)
 
 
@@ -108,7 +108,7 @@ def optimize(
     slots = np.empty(size, np.int64)
     n_features = 0 if formula[0] == STORED else table.shape[1]
     features = np.empty(((n_features + 3) // 4 * 4, size))
-    scale = 1e-200
+    scale = 0.0
     for place in range(size):
         position = positions[place]
         beta[place], residual[place] = state[0, position], state[1, position]
@@ -123,6 +123,7 @@ def optimize(
             features[feature, place] = value
             norms[place] += value * value
 
+    scale = scale if scale > 0.0 else 1.0
     flat = 1e-15 * scale
     steps, used, gain, least_curvature = 0, 0, 0.0, 0.0
     riser = _step_and_find_riser(residual, 0.0, diagonal, diagonal, rise_bar, residual[0])

@@ -105,8 +105,9 @@ def _use_cache(kernel: Kernel, problems: Problems, n_values: float) -> tuple[Ker
     n_sets, largest = min(n_threads(), len(problems)), int(np.diff(problems.starts).max())
     n_rows = int(problems.rows.max()) + 1
     is_reused = len(problems) > 1 and largest <= WHOLE
+    is_cheaper_whole = kernel.is_costly and WHOLE < n_rows <= 4 * WHOLE
     fits = n_rows**2 + n_sets * min(largest, WHOLE) ** 2 <= n_values
-    if fits and kernel.table() is None and (is_reused or not kernel.is_thread_safe):
+    if fits and kernel.table() is None and (is_reused or is_cheaper_whole):
         kernel = StoredKernel(kernel.gram(np.arange(n_rows)), kernel.is_psd)
         n_values -= n_rows**2
     return kernel, min(max(math.isqrt(int(min(n_values, 1e18) / n_sets)), 8), MOST_POINTS)
@@ -131,7 +132,7 @@ def _require_separation(dual: Dual, oracle: ViolatorOracle, is_convex: bool | No
         reason = (
             "the kernel is not positive semidefinite (PSD) and the dual is unbounded"
             if is_convex is False
-            else "no margin exceeds 1e-5 of the data's radius"
+            else "no margin exceeds 1e-6 of the data's radius (scaling the features may help)"
         )
         raise ValueError(f"the classes cannot be separated with C=inf: {reason}. Use a finite C")
 
