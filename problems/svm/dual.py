@@ -38,7 +38,10 @@ class Problems:
 
 
 class Dual:
-    """β = αy and the residual y − Kβ at every position, and each problem's progress."""
+    """β = αy and the residual y − Kβ at every position, and each problem's progress.
+
+    `steps` counts each problem's SMO steps in place, so that several runs can share `most_steps`.
+    """
 
     def __init__(
         self,
@@ -47,6 +50,8 @@ class Dual:
         problems: Problems,
         limits: Floats,
         alpha: Floats | None,
+        steps: Indices,
+        most_steps: Indices,
     ) -> None:
         self.kernel = kernel
         self.problems = problems
@@ -59,7 +64,7 @@ class Dual:
         self.diagonal[:] = diagonal[problems.rows]
         self.objectives = np.zeros(len(problems))
         self.bias = np.zeros(len(problems))
-        self.steps = np.zeros(len(problems), dtype=np.int64)
+        self.steps, self.most_steps = steps, most_steps
         self.is_stuck = np.zeros(len(problems), dtype=bool)
         self.least_curvature = 0.0
         if alpha is not None:
@@ -84,9 +89,13 @@ class Dual:
         positions, signs = np.arange(span.start, span.stop), self.problems.signs[span]
         self.beta[span] = alpha * signs
         self.propagate(positions, positions, self.beta[span])
-        self.objectives[problem] = self.beta[span] @ (signs + self.residual[span]) / 2
-        if not self.objectives[problem] > 0:  # worse than no start at all
-            self.beta[span], self.residual[span], self.objectives[problem] = 0.0, signs, 0.0
+        outputs = signs - self.residual[span]
+        total, square = alpha.sum(), self.beta[span] @ outputs
+        factor = total / square if square > 2 * total else 1.0  # if worse than α = 0, scale it down
+        if factor < 1:
+            self.beta[span] *= factor
+            self.residual[span] = signs - factor * outputs
+        self.objectives[problem] = factor * total - factor**2 * square / 2
 
 
 def _feasible(alpha: Floats, signs: Floats, limits: Floats) -> Floats:

@@ -53,7 +53,7 @@ class KernelSVC(OneVsOneClassifier):
     verbose : bool
         Show the loop's progress on standard error.
     max_iter : int
-        The most SMO steps for each pair of classes. −1 allows 200,000 plus 1,000 a point.
+        The most SMO steps for each pair of classes. −1 allows 300,000 plus 200 a point.
     random_state : int, RandomState or None
         Draws the working sets of a large problem. None always draws the same ones.
     warm_start : bool

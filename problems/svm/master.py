@@ -15,6 +15,8 @@ from . import smo
 from .dual import Dual
 from .newton import newton_steps
 
+_TURN, _MOST_TURNS = 200, 30  # SMO steps between Newton's, and such turns in one solve
+
 
 class Batch(mgen.Column):
     """The working sets of several problems, as one column.
@@ -74,6 +76,24 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
         return mgen.MasterSolution(objective, np.ones(1), mgen.Duals(-self.dual.bias, -1.0))
 
     def _optimize(self, batch: Batch) -> None:
+        """SMO on every set. One that uses up its steps goes on in turns of Newton and SMO."""
+        dual, steps = self.dual, self._run_smo(batch)
+        dual.is_stuck[batch.problems] = steps == 0
+        for index in np.flatnonzero((steps == batch.most_steps) & (steps > _TURN)):
+            problem, positions, one = batch.problems[index], batch.sets[index], [index]
+            self._stretch(problem, positions)
+            turn = Batch(
+                0.0, batch.problems[one], [positions], batch.tolerances[one], np.array([_TURN])
+            )
+            for _ in range(_MOST_TURNS):
+                has_steps = dual.steps[problem] + _TURN <= dual.most_steps[problem]
+                is_cheap = dual.kernel.table() is not None  # else a turn would remake the matrix
+                if not (self._accelerate(problem, positions) and has_steps and is_cheap):
+                    break
+                if self._run_smo(turn)[0] < _TURN:
+                    break
+
+    def _run_smo(self, batch: Batch) -> Indices:
         dual, n_sets = self.dual, len(batch.sets)
         sizes = np.array([len(positions) for positions in batch.sets])
         starts = np.concatenate([[0], np.cumsum(sizes)])
@@ -93,20 +113,15 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
             )
 
         is_shared = dual.kernel.is_thread_safe and sizes @ sizes > 3e5
-        longest = (
-            1 if table is None else max(n_sets // (8 * n_threads()), 1) if is_shared else n_sets
-        )
-        share(run, slices(n_sets, longest), is_shared)
+        longest = max(n_sets // (8 * n_threads()), 1) if is_shared else n_sets
+        share(run, slices(n_sets, 1 if table is None else longest), is_shared)
 
         steps = outcomes[:, 0].astype(np.int64)
         dual.steps[batch.problems] += steps
-        dual.is_stuck[batch.problems] = steps == 0
         dual.objectives[batch.problems] += outcomes[:, 1]
         dual.least_curvature = min(dual.least_curvature, outcomes[:, 2].min())
         self._credit[batch.problems] += steps * (sizes + 100)
-        for index in np.flatnonzero((steps == batch.most_steps) & (steps > sizes)):
-            self._stretch(batch.problems[index], batch.sets[index])
-            self._accelerate(batch.problems[index], batch.sets[index])
+        return steps
 
     def _cache(self, size: int) -> Floats:
         """This thread's room for the kernel rows of a working set. Unused pages cost nothing."""
@@ -129,19 +144,21 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
             dual.residual[positions] = signs - factor * (signs - dual.residual[positions])
             dual.objectives[problem] = factor * total - factor**2 * half_square
 
-    def _accelerate(self, problem: int, positions: Indices) -> None:
-        """Spend about as much on Newton steps as SMO has spent without finishing."""
+    def _accelerate(self, problem: int, positions: Indices) -> bool:
+        """Spend about as much on Newton steps as SMO has spent without finishing, if that pays."""
         dual = self.dual
         free = positions[dual.is_free(positions)]
         size = len(free)
         # Costs are in visits of SMO to one point.
         most_steps = int((2 * self._credit[problem] - size**3 / 40) / (5e4 + size**2))
         if size < 2 or 2 * size > self.capacity or most_steps < 1 + size // 16:
-            return
+            return False
         self._credit[problem] = 0.0
-        self._caches.values = ()  # the matrices below take its place
+        if 8 * size > self.capacity:
+            self._caches.values = ()  # the matrices below take its place
         before, residual, lower, upper, _ = dual.state[:, free]
         gram = dual.kernel.gram(dual.problems.rows[free])
         dual.beta[free], gain = newton_steps(gram, before, residual, lower, upper, most_steps)
         dual.objectives[problem] += gain
         dual.propagate(positions, free, dual.beta[free] - before)
+        return True

@@ -38,18 +38,18 @@ class ViolatorOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
         dual: Dual,
         tol: float,
         capacity: int,
-        most_steps: Indices,
         shrinking: bool,
         seed: int,
     ) -> None:
         self.dual, self.tol, self.capacity = dual, tol, capacity
-        self.most_steps, self.shrinking, self.seed = most_steps, shrinking, seed
+        self.shrinking, self.seed = shrinking, seed
         problems = dual.problems
         self._findings = np.zeros((6, len(problems)))
         self.top, self.bottom, dual.bias, self.gaps, self.rounding, self._rooms = self._findings
         self._sizes = np.diff(problems.starts)
         self._positions = np.arange(len(problems.rows))
         self._is_live = np.ones(len(problems.rows), dtype=bool)
+        self._is_first = True
         self._unsolved = np.arange(len(problems))
         self._held: dict[int, tuple[Indices, Floats]] = {}  # a partial set, and all β as priced
         self._dormant: dict[int, list[tuple[Indices, Floats]]] = {}  # with all β at that time
@@ -68,6 +68,11 @@ class ViolatorOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
     def is_inseparable(self) -> np.ndarray:
         """Which hard margins are proven too thin: the margin is at most 1 / √(2 · objective)."""
         return self.dual.objectives * self._hard_scales > _LARGEST_HARD_OBJECTIVE
+
+    @property
+    def is_crawling(self) -> bool:
+        """Whether a problem has taken many steps a point, and is still far from solved."""
+        return bool(((self.dual.steps > 20_000 + 10 * self._sizes) & (self.violations > 2)).any())
 
     def price(self, duals: mgen.Duals) -> mgen.Priced[mgen.Column]:
         dual = self.dual
@@ -94,14 +99,14 @@ class ViolatorOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
 
     def _is_finished(self) -> np.ndarray:
         is_solved = ~(self.violations >= np.maximum(self.tol, self.rounding))
-        is_spent = self.dual.is_stuck | (self.dual.steps >= self.most_steps)
+        is_spent = self.dual.is_stuck | (self.dual.steps >= self.dual.most_steps)
         return is_solved | is_spent | self.is_inseparable.any()
 
     def _batch(self, gap: float) -> Batch:
         dual, unsolved = self.dual, self._unsolved
         is_whole = self._sizes[unsolved] <= min(WHOLE, self.capacity)
         if self.shrinking:
-            is_whole &= (dual.steps[unsolved] == 0) | (self._sizes[unsolved] <= 256)
+            is_whole &= self._is_first | (self._sizes[unsolved] <= 256)
         sets = [
             self._positions[dual.problems.span(problem)] if whole else self._choose(problem)
             for problem, whole in zip(unsolved.tolist(), is_whole.tolist(), strict=True)
@@ -109,7 +114,8 @@ class ViolatorOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
         sizes, violations = np.array([len(each) for each in sets]), self.violations[unsolved]
         floors = np.maximum(self.tol, self.rounding[unsolved])
         tolerances = np.maximum(floors, _SHARE_OF_VIOLATION * violations * ~is_whole)
-        steps_left = (self.most_steps - dual.steps)[unsolved]
+        self._is_first = False
+        steps_left = (dual.most_steps - dual.steps)[unsolved]
         gain = min(float(violations @ np.minimum(self._rooms[unsolved], 1.0)), gap)
         return Batch(gain, unsolved, sets, tolerances, np.minimum(4 * sizes + 2000, steps_left))
 

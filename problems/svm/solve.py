@@ -18,8 +18,9 @@ from .master import SupportVectorMaster
 from .oracle import WHOLE, ViolatorOracle
 from .smo import MOST_POINTS
 
-_MOST_POINTS_TESTED = 300  # the test for a PSD matrix is cubic
+_MOST_POINTS_TESTED = 200  # the test for a PSD matrix is cubic
 NOT_PSD = "the kernel is not positive semidefinite (PSD), so this may be only a local optimum"
+_Run = tuple[ViolatorOracle, mgen.Result[Any, Any]]
 
 
 class Solution(NamedTuple):
@@ -69,24 +70,47 @@ def solve_svms(
     Raises ValueError if a hard margin does not exist.
     """
     sizes = np.diff(problems.starts)
-    most_steps = np.full(len(sizes), max_iter) if max_iter >= 0 else 200_000 + 1000 * sizes
+    most_steps = np.full(len(sizes), max_iter) if max_iter >= 0 else 300_000 + 200 * sizes
     with all_cores():
         kernel, capacity = _use_cache(kernel, problems, cache_size * 2**20 / 8)
         diagonal = kernel.diagonal()
         if not np.abs(diagonal).max() < 1e150:
             raise ValueError("the kernel's values overflow: scale the features")
-        dual = Dual(kernel, diagonal, problems, upper, alpha)
-        oracle = ViolatorOracle(dual, tol, capacity, most_steps, shrinking, seed)
-        # The oracle applies SVC's stopping rule, so the loop's own rules are switched off.
-        master = SupportVectorMaster(dual, capacity)
-        result = mgen.solve(master, oracle, gap=0.0, tolerance=0.0, progress=progress)
+        steps = np.zeros(len(sizes), dtype=np.int64)
+
+        def run(limits: Floats, start: Floats | None, may_give_up: bool = False) -> _Run:
+            dual = Dual(kernel, diagonal, problems, limits, start, steps, most_steps)
+            oracle = ViolatorOracle(dual, tol, capacity, shrinking, seed)
+            result = mgen.solve(
+                SupportVectorMaster(dual, capacity),
+                oracle,
+                gap=0.0,  # the oracle applies SVC's stopping rule
+                tolerance=0.0,
+                callback=lambda _: may_give_up and oracle.is_crawling,
+                progress=progress,
+            )
+            is_stopped = result.status is mgen.Status.INTERRUPTED
+            if is_stopped and not (may_give_up and oracle.is_crawling):
+                raise KeyboardInterrupt
+            return oracle, result
+
+        stiffness = float(upper.max()) * float(np.abs(diagonal).mean())
+        oracle, result = run(upper, alpha, may_give_up=max_iter < 0 and 1e3 <= stiffness < 1e30)
         if result.status is mgen.Status.INTERRUPTED:
-            raise KeyboardInterrupt
+            # C is large and the classes overlap. Each tenfold C starts near its answer.
+            alpha = None
+            for power in range(int(math.log10(stiffness)) - 1, 0, -1):
+                alpha = np.abs(run(upper / 10.0**power, alpha)[0].dual.beta)
+                if (steps >= most_steps).any():
+                    break
+                alpha *= 10
+            oracle, result = run(upper, alpha)
+        dual = oracle.dual
         if not np.isfinite(dual.residual).all():
             raise ValueError("the decision values overflow: scale the features, or lower C")
         is_convex = _is_convex(dual)
     alpha = np.abs(dual.beta)
-    _require_separation(dual, oracle, is_convex)
+    _require_separation(oracle, is_convex, may_stop=max_iter >= 0)
     support = np.unique(problems.rows[alpha > 0])
     result = dataclasses.replace(
         result,
@@ -105,7 +129,7 @@ def _use_cache(kernel: Kernel, problems: Problems, n_values: float) -> tuple[Ker
     n_sets, largest = min(n_threads(), len(problems)), int(np.diff(problems.starts).max())
     n_rows = int(problems.rows.max()) + 1
     is_reused = len(problems) > 1 and largest <= WHOLE
-    is_cheaper_whole = kernel.is_costly and WHOLE < n_rows <= 4 * WHOLE
+    is_cheaper_whole = kernel.is_costly and n_rows <= 4 * WHOLE
     fits = n_rows**2 + n_sets * min(largest, WHOLE) ** 2 <= n_values
     if fits and kernel.table() is None and (is_reused or is_cheaper_whole):
         kernel = StoredKernel(kernel.gram(np.arange(n_rows)), kernel.is_psd)
@@ -127,14 +151,20 @@ def _is_convex(dual: Dual) -> bool | None:
     return True if is_whole else None
 
 
-def _require_separation(dual: Dual, oracle: ViolatorOracle, is_convex: bool | None) -> None:
-    if oracle.is_inseparable.any():
-        reason = (
-            "the kernel is not positive semidefinite (PSD) and the dual is unbounded"
-            if is_convex is False
-            else "no margin exceeds 1e-6 of the data's radius (scaling the features may help)"
-        )
-        raise ValueError(f"the classes cannot be separated with C=inf: {reason}. Use a finite C")
+def _require_separation(oracle: ViolatorOracle, is_convex: bool | None, may_stop: bool) -> None:
+    """Raise unless every hard margin was found, or the user's own limit ended the search."""
+    if oracle.is_inseparable.any() and is_convex is False:
+        reason = "the kernel is not positive semidefinite (PSD), and the dual is unbounded"
+    elif oracle.is_inseparable.any():
+        reason = "no margin exceeds 1e-6 of the data's radius"
+    elif not may_stop and np.isinf(oracle.gaps).any() and (oracle.violations > 2).any():
+        reason = f"no separating surface was found in {oracle.dual.steps.max()} steps"
+    else:
+        return
+    raise ValueError(
+        f"the classes cannot be separated with C=inf: {reason}. "
+        "Use a finite C, or scale the features"
+    )
 
 
 def _verdict(
@@ -145,7 +175,7 @@ def _verdict(
     worst = int(errors.argmax())
     status, message = mgen.Status.CONVERGED, "no KKT violation reaches tol"
     if errors[worst] >= oracle.tol:
-        is_spent = oracle.dual.steps[worst] >= oracle.most_steps[worst]
+        is_spent = oracle.dual.steps[worst] >= oracle.dual.most_steps[worst]
         status = mgen.Status.ITERATION_LIMIT if is_spent else mgen.Status.STALLED
         cause = f"after {oracle.dual.steps[worst]} steps" if is_spent else "because of rounding"
         message = (

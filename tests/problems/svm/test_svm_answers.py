@@ -111,6 +111,16 @@ def test_a_large_problem_is_generated_in_batches(kernel, shrinking):
     check_certificate(model, X, y, 1.0)
 
 
+def test_a_huge_c_on_overlapping_classes_is_solved():
+    X, y = blobs(1500, n_features=12)
+    model = KernelSVC(1e6, kernel="linear").fit(X, y)
+    normal, bias, signs = cp.Variable(12), cp.Variable(), 2.0 * y - 1
+    hinge = cp.sum(cp.pos(1 - cp.multiply(signs, X @ normal + bias)))
+    optimum = cp.Problem(cp.Minimize(hinge + cp.sum_squares(normal) / 2e6)).solve("CLARABEL")
+    assert model.fit_status_ == 0
+    assert model.result_.objective == pytest.approx(1e6 * optimum, rel=1e-5)
+
+
 def test_the_objective_is_svcs_and_the_seed_changes_only_the_path():
     X, y = blobs(2500)
     peer = SVC(gamma=0.2).fit(X, y)
