@@ -8,12 +8,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import load_svmlight_file
 
 Value = TypeVar("Value")
 
 
 def load_table(data: Path, name: str, n_rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The features and the class numbers of a shuffled set, cut to `n_rows`."""
+    if (path := data / "ml" / f"{name}.libsvm.gz").exists():
+        points, signs = load_svmlight_file(path)
+        order = np.random.default_rng(0).permutation(len(signs))[:n_rows]
+        return points.toarray()[order], (signs[order] > 0).astype(int)
     table = pd.read_csv(data / "ml" / f"{name}.csv.gz").sample(frac=1, random_state=0)[:n_rows]
     labels = pd.factorize(table.pop("label"), sort=True)[0]
     return np.ascontiguousarray(table, dtype=float), labels

@@ -103,7 +103,8 @@ class Column:
 
     def key(self) -> Hashable | None:
         """Equal for duplicates. None means that the column is never a duplicate."""
-        if self._key is None:
+        # A column without rows has only its payload to tell it from the others.
+        if self._key is None and (self._indices is not None or self._values.size):
             places = () if self._indices is None else (self._indices.tobytes(),)
             self._key = hash((self.block, _BITS(self.cost), self._values.tobytes(), *places))
         return self._key

@@ -19,6 +19,7 @@ from mgen.contracts.row import Row
 # The limit is blamed for a stall when this many full iterations leave this much of the gap.
 _REVIEW_PERIOD = 300
 _STALLED_SHARE = 0.75
+_CYCLING_PERIOD = 30
 
 
 class Bundle:
@@ -29,12 +30,13 @@ class Bundle:
         self.limit = limit
         self._keys: set[Hashable] = set()
         self._keyed: list[Column] | None = None
-        self.has_merged = False
+        self.is_cramped = False  # columns were merged, or dropping them stopped all progress
+        self._has_merged = False
         self.seconds = 0.0  # spent inside the master
         self._last_used: dict[int, int] = {}  # by id(column)
         self._clock = 0
-        self._full_iterations = 0
-        self._gap_at_review = math.inf
+        self._full_iterations = self._last_progress = 0
+        self._gap_at_review = self._least_gap = math.inf
 
     @property
     def keys(self) -> set[Hashable]:
@@ -92,7 +94,7 @@ class Bundle:
                 f"the solution takes {fewest} places, and a new column one more", fewest + 1
             )
         room = self.limit - len(active)
-        if room < 1 or self.has_merged:
+        if room < 1 or self._has_merged:
             room = max(room, min(math.ceil(self.limit / 8), self.limit - fewest))
         columns = columns[:room]
 
@@ -104,7 +106,7 @@ class Bundle:
             members = [held[position] for position in group]
             aggregates.append(Aggregate(members, weights[group], len(solution.duals.rows)))
             removed += group
-            self.has_merged = True
+            self._has_merged = self.is_cramped = True
         return [*aggregates, *columns], sorted(removed)
 
     def _groups_to_merge(self, weights: Floats, to_free: int) -> list[list[int]]:
@@ -119,6 +121,9 @@ class Bundle:
 
     def _review(self, gap: float) -> None:
         self._full_iterations += 1
+        if gap < self._least_gap:
+            self._least_gap, self._last_progress = gap, self._full_iterations
+        self.is_cramped |= self._full_iterations > self._last_progress + _CYCLING_PERIOD
         if self._full_iterations % _REVIEW_PERIOD == 1:
             if self._full_iterations > 1 and gap >= _STALLED_SHARE * self._gap_at_review:
                 self._raise_limit(f"the gap hardly fell in {_REVIEW_PERIOD} iterations")

@@ -32,7 +32,7 @@ class Options:
         The most columns that the master holds. Idle ones are dropped, and others merged.
     stabilization : "auto", None or a Stabilizer
         "auto" smooths the duals of a piecewise linear master, and changes to a proximal term
-        once `max_columns` forces columns to be merged.
+        once `max_columns` forces columns to be merged, or stops all progress.
     tolerance : float
         A reduced cost counts as zero when it is this small relative to its terms.
     min_improvement : float

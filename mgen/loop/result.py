@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Generic, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple
 
 from mgen.contracts.arrays import Floats
-from mgen.contracts.column import expand
+from mgen.contracts.column import Aggregate, Column, expand
 from mgen.contracts.oracle import ColumnT, DualsT
 
 if TYPE_CHECKING:
@@ -131,6 +131,20 @@ class Result(Generic[ColumnT, DualsT]):
     def expand(self) -> list[tuple[ColumnT, float]]:
         """The solution as (column, weight) pairs: original columns only, positive weights only."""
         return expand(self.columns, self.weights)
+
+    def with_columns(self, convert: Callable[[ColumnT], Column]) -> Result[Any, DualsT]:
+        """A copy with each original column converted, also inside aggregates."""
+
+        def converted(column: Any) -> Column:
+            if isinstance(column, Aggregate):
+                return column.replace(parts=[converted(part) for part in column.parts])
+            if id(column) not in twins:
+                twins[id(column)] = convert(column)
+            return twins[id(column)]
+
+        twins: dict[int, Column] = {}
+        columns: Any = [converted(column) for column in self.columns]
+        return replace(self, columns=columns)
 
     def plot(self, x: Literal["iteration", "seconds"] = "iteration") -> Figure:
         """As `History.plot`."""

@@ -95,7 +95,7 @@ class Run(Generic[ColumnT, DualsT]):
         self._ending: tuple[Status, str] | None = None
         self._last_duals: Any = None
         self._accuracy = math.inf
-        self._last_state: tuple[float | None, float] | None = None
+        self._last_state: tuple[Any, Any] = (None, None)
         self._mark = (math.inf, -math.inf)  # both sides of the gap when one last moved
         self._idle_iterations = 0
         self._master_seconds = 0.0
@@ -184,7 +184,7 @@ class Run(Generic[ColumnT, DualsT]):
         # Until it is feasible, a master's infeasibility is the gap that has to fall.
         gap = self._best.working_gap if solution.duals.cost_weight else solution.duals.objective
         self._bundle.admit(columns, solution, gap)
-        self._prefer_proximal_once_merged()
+        self._prefer_proximal_once_cramped()
         return self._record(held, len(columns))
 
     def _separate(self, solution: MasterSolution[Any]) -> int:
@@ -301,9 +301,11 @@ class Run(Generic[ColumnT, DualsT]):
             slack = priced.noise + self.options.min_improvement * float(solution.weights.sum())
             if self._is_within_gap(priced.estimate, slack):
                 self._end(Status.CONVERGED, "no improving column was found, but no bound proves it")
-        if not priced.columns and state == self._last_state:
+        last_state, last_rows = self._last_state
+        is_still = state == last_state and np.array_equal(priced.duals.rows, last_rows)
+        if is_still and not priced.columns:
             self._end(Status.STALLED, "pricing finds no new column, and the master does not move")
-        self._last_state = state
+        self._last_state = state, priced.duals.rows
 
         margin = 0.0 if is_ray else priced.noise
         moved = best.upper < self._mark[0] - margin or best.estimate > self._mark[1] + margin
@@ -317,10 +319,10 @@ class Run(Generic[ColumnT, DualsT]):
         wanted = 0.1 * max(best.working_gap, 0.0)
         self._accuracy = wanted if priced.columns else min(wanted, 0.5 * self._accuracy)
 
-    def _prefer_proximal_once_merged(self) -> None:
-        # An LP master forgets what its merged columns knew, and stalls without a proximal term.
+    def _prefer_proximal_once_cramped(self) -> None:
+        # An LP master forgets what its lost columns knew, and stalls without a proximal term.
         if (
-            self._bundle.has_merged
+            self._bundle.is_cramped
             and self.options.stabilization == "auto"
             and self.master.accepts_proximal
             and not isinstance(self._stabilizer, Proximal)

@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 from mgen.contracts.arrays import Floats
 
 _MAX_NEWTON_STEPS = 50
+_MAX_BLOCK_PIVOTS = 20
 
 
 def minimize_on_simplex(
@@ -85,29 +86,62 @@ def line_search(
 
 
 def _quadratic_step(curvature: Floats, slopes: Floats, weights: Floats) -> Floats:
-    """Minimise slopes · d + ½ dᵀ curvature d over Σ d = 0, weights + d ≥ 0, by active sets."""
-    step = np.zeros(len(weights))
-    free = (weights > 0) | (slopes < 0)
-    residual = slopes
-    for _ in range(3 * len(weights) + 10):
-        face = np.flatnonzero(free)
-        sides = np.column_stack([residual[face], np.ones(len(face))])
-        _, solved, failed = lapack.dposv(curvature[np.ix_(face, face)], sides)
-        if failed:
+    """Nearly minimise slopes · d + ½ dᵀ curvature d over Σ d = 0, weights + d ≥ 0.
+
+    This is an active-set method. It first tries to fix or free many weights at once, which takes
+    few factorisations but can fail, and otherwise goes one weight at a time.
+    """
+    is_free = (weights > 0) | (slopes < 0)
+    best, least = np.zeros(len(weights)), 0.0
+    for _ in range(_MAX_BLOCK_PIVOTS):
+        step = np.where(is_free, 0.0, -weights)
+        if (found := _face_move(curvature, slopes, step, is_free)) is None:
             break
-        multiplier = solved[:, 0].sum() / solved[:, 1].sum()
-        move = multiplier * solved[:, 1] - solved[:, 0]
-        falling = move < 0
-        reach = np.full(len(face), np.inf)
-        reach[falling] = np.maximum(weights + step, 0.0)[face[falling]] / -move[falling]
-        length = min(reach.min(), 1.0)
-        step[face] += length * move
-        blocked = face[reach <= length]
-        step[blocked], free[blocked] = -weights[blocked], False
+        step += found[0]
+        if (is_blocked := weights + step < 0).any():
+            is_free &= ~is_blocked
+            continue
         residual = slopes + curvature @ step
+        value = 0.5 * float(step @ (slopes + residual))
+        is_small_gain = value > 1.05 * least and least < 0
+        if value < least:
+            best, least = step, value
+        is_entering = ~is_free & (residual - found[1] < 1e-3 * slopes.min())
+        if is_small_gain or not is_entering.any():
+            break
+        is_free |= is_entering
+    return best if least < 0 else _single_pivots(curvature, slopes, weights)
+
+
+def _single_pivots(curvature: Floats, slopes: Floats, weights: Floats) -> Floats:
+    """Descend face by face, until a face's minimum is feasible."""
+    step, is_free = np.zeros(len(weights)), (weights > 0) | (slopes < 0)
+    while (found := _face_move(curvature, slopes, step, is_free)) is not None:
+        move = found[0]
+        reach = np.full(len(move), np.inf)
+        np.divide(np.maximum(weights + step, 0.0), -move, out=reach, where=move < 0)
+        length = min(reach.min(), 1.0)
+        step += length * move
+        is_blocked = reach <= length
+        step[is_blocked], is_free[is_blocked] = -weights[is_blocked], False
         if length == 1:
-            gains = np.where(free, 0.0, residual - multiplier)
-            if gains.min() >= 1e-3 * slopes.min():
-                break
-            free[gains.argmin()] = True
+            break
     return step
+
+
+def _face_move(
+    curvature: Floats, slopes: Floats, step: Floats, is_free: np.ndarray
+) -> tuple[Floats, float] | None:
+    """The move of the free weights from `step` to the minimum with Σ d = 0, and its multiplier."""
+    face = np.flatnonzero(is_free)
+    if not len(face):
+        return None
+    rows = curvature.take(face, axis=0)
+    sides = np.column_stack([slopes[face] + rows @ step, np.ones(len(face))])
+    _, solved, failed = lapack.dposv(rows.take(face, axis=1).T, sides, lower=True, overwrite_a=True)
+    if failed:
+        return None
+    multiplier = (solved[:, 0].sum() - step.sum()) / solved[:, 1].sum()
+    move = np.zeros(len(step))
+    move[face] = multiplier * solved[:, 1] - solved[:, 0]
+    return move, float(multiplier)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import warnings
 from numbers import Integral
 from typing import Any, Self
@@ -191,9 +190,7 @@ class PSDBoost(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         self.components_ = np.zeros((count, self.n_features_in_))
         self.components_[: len(weights)] = (vectors * np.sqrt(weights)).T[:count]
         self.components_ /= np.linalg.norm(self.components_)
-        self.result_ = dataclasses.replace(
-            result, columns=[self._detached(column, span) for column in result.columns]
-        )
+        self.result_ = result.with_columns(lambda column: self._detached(column, span))
         self.n_iter_ = len(result.history)
         if result.status not in (mgen.Status.OPTIMAL, mgen.Status.CONVERGED):
             warnings.warn(
@@ -232,7 +229,5 @@ class PSDBoost(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
     def _detached(self, column: mgen.Column, span: Span) -> mgen.Column:
         """The column in the user's features, and without its reference to the training data."""
-        if isinstance(column, mgen.Aggregate):
-            return column.replace(parts=[self._detached(part, span) for part in column.parts])
         vector = span.lift(column.payload[:, None], self.n_features_in_)[:, 0]
         return mgen.Column(0, column.coefficients if self.master == "lp" else (), payload=vector)

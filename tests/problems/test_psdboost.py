@@ -97,6 +97,8 @@ def test_transform_matrix_and_distance_agree():
     model = PSDBoost().fit(IRIS, SPECIES)
     distances = cdist(IRIS[:1], IRIS, "mahalanobis", VI=model.get_mahalanobis_matrix())[0]
     mapped = model.transform(IRIS)
+    matrix = sum(w * np.outer(c.payload, c.payload) for c, w in model.result_.expand())
+    assert matrix == pytest.approx(model.get_mahalanobis_matrix())
     assert np.linalg.norm(mapped - mapped[0], axis=1) == pytest.approx(distances)
     assert model.pair_distance([[IRIS[0], point] for point in IRIS]) == pytest.approx(distances)
 
@@ -186,6 +188,12 @@ def test_wide_data_needs_no_square_matrix():
 def test_minus_one_is_an_ordinary_class():
     shifted, plain = PSDBoost().fit(IRIS, SPECIES - 1), PSDBoost().fit(IRIS, SPECIES)
     assert np.array_equal(shifted.components_, plain.components_)
+
+
+def test_tables_keep_their_feature_names():
+    table = load_iris(as_frame=True).data
+    model = PSDBoost(n_components=2).set_output(transform="pandas").fit(table, SPECIES)
+    assert model.transform(table).columns.tolist() == ["psdboost0", "psdboost1"]
 
 
 def test_max_triplets_draws_with_the_seed():

@@ -117,13 +117,14 @@ class SoftMarginMaster(MasterProblem[Column, Duals]):
         rows.margins = self._weights @ self._margins
         edge = float(self._weights @ edges)
         if self._slackness is None:
-            spread = float(np.abs(rows.margins).mean()) or float(np.abs(self._margins).max()) or 1.0
+            # Votes that cancel leave margins of pure rounding, which must not set the step.
+            spread = max(np.abs(rows.margins).mean(), 1e-2 * np.abs(self._margins[0]).mean()) or 1.0
             rows.restart(spread / 2)
         else:
             # A longer step closes the slackness, but needs more columns to be taken well.
-            rows.lengthen(4.0 if self._slackness > edges.max() - edge else 1.0)
+            rows.lengthen(3.0 if 2 * self._slackness > edges.max() - edge else 1.0)
         gap = float(edges.max()) - self.loss.value(rows.margins)
-        tolerance = 0.1 * min(gap, 10 * request.accuracy)
+        tolerance = 0.3 * min(gap, 10 * request.accuracy)
         rows.advance(partial(self._improve, edges, tolerance, request.deadline), request.deadline)
 
         objective, edges = self.loss.value(rows.margins), self._margins @ rows.center

@@ -1,0 +1,234 @@
+"""The scikit-learn classifier."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+
+import mgen
+from mgen import Floats
+
+from ..svm.one_vs_one import OneVsOneClassifier
+from .choice import choose_nu
+from .learners import LearnerOracle
+from .stumps import Stump, StumpOracle, add_votes
+
+_MAX_DENSE_CELLS = 500_000_000
+_ZERO_MARGIN = 1e-7
+
+
+class LPBoostClassifier(OneVsOneClassifier):
+    """The weighted vote of weak classifiers with the largest soft margin.
+
+    The objective is the mean of the smallest fraction `nu` of the margins y Σ θ_i h_i(x), where
+    h is −1 or +1 and Σ θ = 1. Several classes get one such vote for each pair.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], or "auto"
+        "auto" lowers ν until the optimal margin is about 1.3 / √m on m rows.
+    estimator : classifier that takes `sample_weight`, or None
+        None searches all decision stumps exactly, which proves a bound.
+    master : "multipliers" or "lp"
+        "lp" is the paper's master, which solves its LP exactly in every iteration.
+    columns_per_iteration : int
+        The most stumps added at once, beside the constant one.
+    gap, max_columns, progress
+        Passed to `mgen.solve`.
+    max_iterations : int or None
+        The most iterations for one ν and one pair. None is no limit with stumps, and 200 otherwise.
+    time_limit : float or None
+        Seconds for the whole fit, shared among the pairs.
+    class_weight, decision_function_shape, break_ties
+        As in scikit-learn's SVC.
+    random_state : int, RandomState or None
+        Seeds the copies of `estimator`.
+
+    Attributes
+    ----------
+    estimators_ : list
+        Each is a `Stump` or a fitted copy of `estimator`, and votes +1 for its pair's second class.
+    estimator_weights_, estimator_pairs_ : arrays of shape (len(estimators_),)
+        The weights θ, and the number of each one's pair.
+    nu_ : float, or array of shape (n_pairs,) for more than two classes
+    results_ : list of mgen.Result
+        One for each pair. `result_` is the one with the largest gap.
+    """
+
+    def __init__(
+        self,
+        nu: float | str = "auto",
+        *,
+        estimator: Any = None,
+        master: str = "multipliers",
+        columns_per_iteration: int = 48,
+        gap: float = 1e-4,
+        max_columns: int | None = None,
+        max_iterations: int | None = None,
+        time_limit: float | None = None,
+        class_weight: Any = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        progress: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.nu = nu
+        self.estimator = estimator
+        self.master = master
+        self.columns_per_iteration = columns_per_iteration
+        self.gap = gap
+        self.max_columns = max_columns
+        self.max_iterations = max_iterations
+        self.time_limit = time_limit
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.progress = progress
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the points X (n, D) and their classes y (n,)."""
+        self._check_parameters()
+        deadline = time.perf_counter() + (math.inf if self.time_limit is None else self.time_limit)
+        X, y = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr")
+        points, random = _dense(X), check_random_state(self.random_state)
+        kept, weights, pairs = self._split(y, sample_weight)
+        results, nus = [], []
+        ends = pairs.problems.starts[1:-1]
+        parts = np.split(pairs.problems.rows, ends), np.split(pairs.problems.signs, ends)
+        with mgen.blas_threads_for(0):
+            for left, rows, signs in zip(range(len(ends) + 1, 0, -1), *parts, strict=True):
+                now, order = time.perf_counter(), rows.argsort()
+                rows, signs = rows[order], signs[order]  # the duals follow the order of X
+                oracle = self._oracle(points[kept[rows]], -signs, random)
+                nu, result = self._boost(oracle, weights[rows], now + (deadline - now) / left)
+                nus.append(nu)
+                results.append(result)
+
+        votes = [(c.payload, w, pair) for pair, r in enumerate(results) for c, w in r.expand()]
+        self.estimators_ = [learner for learner, _, _ in votes]
+        self.estimator_weights_ = np.array([weight for _, weight, _ in votes])
+        self.estimator_pairs_ = np.array([pair for _, _, pair in votes])
+        self.nu_ = nus[0] if len(nus) == 1 else np.array(nus)
+        self.results_, self.result_ = results, max(results, key=lambda result: result.gap or 0.0)
+        self._warn()
+        return self
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the weight θ, of shape (D,). Constant votes do not count."""
+        check_is_fitted(self)
+        totals = np.zeros(self.n_features_in_)
+        for learner, weight in zip(self.estimators_, self.estimator_weights_, strict=True):
+            if not isinstance(learner, Stump):
+                totals += weight * learner.feature_importances_
+            elif learner.threshold > -np.inf:
+                totals[learner.feature] += weight
+        return totals / (totals.sum() or 1.0)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "result_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        if self.nu != "auto":
+            mgen.SoftMargin(1, self.nu)  # type: ignore[arg-type]
+        if self.master not in ("multipliers", "lp"):
+            raise ValueError(f"master must be 'multipliers' or 'lp', not {self.master!r}")
+        if self.estimator is not None and not has_fit_parameter(self.estimator, "sample_weight"):
+            raise ValueError(f"the estimator {self.estimator!r} does not take sample_weight")
+        check_scalar(self.columns_per_iteration, "columns_per_iteration", Integral, min_val=1)
+        mgen.Options(gap=self.gap, time_limit=self.time_limit, max_iterations=self.max_iterations)
+
+    def _oracle(self, points: Floats, signs: Floats, random: Any) -> StumpOracle | LearnerOracle:
+        if self.estimator is None:
+            return StumpOracle(points, signs, self.columns_per_iteration)
+        return LearnerOracle(self.estimator, points, signs, random)
+
+    def _boost(
+        self, oracle: StumpOracle | LearnerOracle, weights: Floats, deadline: float
+    ) -> tuple[float, mgen.Result[mgen.Column, mgen.Duals]]:
+        """One pair's ν and its result, whose columns no longer refer to the training data."""
+        method: Any = self.master
+        master = mgen.SoftMarginMaster(len(weights), 1.0, importance=weights, method=method)
+        limit = self.max_iterations or (None if self.estimator is None else 200)
+
+        def solve(**options: Any) -> mgen.Result[mgen.Column, mgen.Duals]:
+            # The first iteration only finds a column, and the second weighs it.
+            least = 1 if master.columns else 2
+
+            def is_late(record: mgen.Iteration) -> bool:
+                return record.iteration >= least and time.perf_counter() > deadline
+
+            result = mgen.solve(
+                master,
+                oracle,
+                max_columns=self.max_columns,
+                max_iterations=limit and max(limit, least),
+                callback=is_late,
+                **options,
+            )
+            if result.status == "interrupted":
+                if time.perf_counter() <= deadline:
+                    raise KeyboardInterrupt
+                result.status, result.message = mgen.Status.TIME_LIMIT, "time ran out"
+            return result
+
+        def solve_roughly(absolute_gap: float) -> float | None:
+            result = solve(gap=0.15, absolute_gap=absolute_gap)
+            return None if result.status == "time_limit" else result.objective
+
+        nu: Any = choose_nu(master, oracle.signs, solve_roughly) if self.nu == "auto" else self.nu
+        master.set_nu(nu)
+        result = solve(gap=self.gap, absolute_gap=_ZERO_MARGIN, progress=self.progress)
+        return nu, result.with_columns(lambda column: mgen.Column(0, (), payload=column.payload))
+
+    def _warn(self) -> None:
+        for result in self.results_:
+            is_default_limit = result.status == "iteration_limit" and self.max_iterations is None
+            if result.status not in ("optimal", "converged") and not is_default_limit:
+                message = f"LPBoost ended as {result.status}. The best vote found is kept."
+                warnings.warn(message, ConvergenceWarning, stacklevel=3)
+                return
+        if self.nu != "auto" and any((r.objective or 0.0) <= _ZERO_MARGIN for r in self.results_):
+            warnings.warn(
+                f"nu={self.nu} is too small for this data: no vote has a positive margin, so the "
+                "best one is constant and predicts nothing. Raise nu, or use nu='auto'.",
+                stacklevel=3,
+            )
+
+    def _decide(self, X: Any) -> Floats:
+        points = _dense(validate_data(self, X, dtype=np.float64, accept_sparse="csr", reset=False))
+        sums = np.zeros((len(self.results_), len(points)))
+        is_stump = np.array([isinstance(learner, Stump) for learner in self.estimators_])
+        stumps = [learner for learner in self.estimators_ if isinstance(learner, Stump)]
+        weights, pairs = self.estimator_weights_, self.estimator_pairs_
+        add_votes(sums, points, stumps, weights[is_stump], pairs[is_stump])
+        for place in np.flatnonzero(~is_stump):
+            sums[pairs[place]] += weights[place] * self.estimators_[place].predict(points)
+        return -sums.T
+
+
+def _dense(points: Any) -> Floats:
+    if not sparse.issparse(points):
+        return points
+    if math.prod(points.shape) > _MAX_DENSE_CELLS:
+        raise ValueError(
+            f"LPBoost makes sparse input dense, and takes at most {_MAX_DENSE_CELLS:,} cells, "
+            f"not {points.shape[0]:,} × {points.shape[1]:,}"
+        )
+    return points.toarray()

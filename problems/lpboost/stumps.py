@@ -1,0 +1,175 @@
+"""Decision stumps, and the oracle that finds the best of them exactly."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+import mgen
+from mgen import Floats, Indices, compiled
+
+
+class Stump(NamedTuple):
+    """Votes `sign` where x[feature] > threshold, else −sign. A threshold of −inf is a constant."""
+
+    feature: int
+    threshold: float
+    sign: int
+
+    def predict(self, points: Floats) -> Floats:
+        """The votes on `points` (n, D), each −1 or +1."""
+        return np.where(points[:, self.feature] > self.threshold, 1.0, -1.0) * self.sign
+
+
+class StumpOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
+    """The stumps with the largest edge Σ w_r y_r h(x_r), over every feature and threshold.
+
+    Each feature is sorted once. A call then costs one pass over the rows of positive weight. It
+    returns the best stump of several features, and of several stretches of each where the features
+    are few. A column's payload is its `Stump`.
+
+    Parameters
+    ----------
+    points : array of shape (m, D)
+    signs : array of shape (m,)
+        The classes, as −1 and +1.
+    n_columns : int
+    """
+
+    def __init__(self, points: Floats, signs: Floats, n_columns: int) -> None:
+        self.signs, self.n_columns = signs, n_columns
+        # Each value's rank among the distinct values of its feature, of shape (D, m).
+        self.ranks = np.empty(points.shape[::-1], dtype=np.uint32)
+        self._values = []
+        for feature, ranks in zip(np.ascontiguousarray(points.T), self.ranks, strict=True):
+            self._values.append(np.unique(feature))
+            _rank(feature, self._values[-1], ranks)
+        self._counts = np.array([len(values) for values in self._values])
+        self._n_stretches = math.ceil(3 * n_columns / len(self._values))
+
+    def price(self, duals: mgen.Duals) -> mgen.Priced[mgen.Column]:
+        used = duals.rows.nonzero()[0]
+        signed = duals.rows[used] * self.signs[used]
+        edges, cuts = _best_cuts(self.ranks, self._counts, used, signed, self._n_stretches)
+        best = np.argsort(-np.abs(edges), axis=None, kind="stable")[: self.n_columns]
+        columns = [
+            self._column(place // self._n_stretches, int(cuts.flat[place]), edges.flat[place])
+            for place in best.tolist()
+            if cuts.flat[place] > 0
+        ]
+        return mgen.Priced([*columns, self._column(0, 0, signed.sum())], exact=True)
+
+    def _column(self, feature: int, cut: int, edge: float) -> _StumpColumn:
+        """The stump that splits the ranks below `cut` from the others."""
+        threshold = -np.inf
+        if cut:
+            below, above = self._values[feature][cut - 1 : cut + 1].tolist()
+            middle = below / 2 + above / 2
+            threshold = middle if below <= middle < above else below
+        stump = Stump(feature, threshold, 1 if edge >= 0 else -1)
+        return _StumpColumn(stump, self.ranks[feature], cut, self.signs)
+
+
+class _StumpColumn(mgen.Column):
+    """Its margins y_r h(x_r) are computed when asked for, and not kept."""
+
+    cost = 0.0
+
+    def __init__(self, stump: Stump, ranks: Indices, cut: int, signs: Floats) -> None:
+        self.payload, self._ranks, self._cut, self._signs = stump, ranks, cut, signs
+
+    @property
+    def coefficients(self) -> Floats:
+        return _margins(self._ranks, self._cut, self._signs, self.payload.sign)
+
+    def dot(self, rows: Floats) -> float:
+        return self.payload.sign * _edge(self._ranks, self._cut, self._signs, rows)
+
+    def magnitude(self, rows: Floats) -> float:
+        return float(np.abs(rows).sum())
+
+    def key(self) -> Stump:
+        return self.payload
+
+
+def add_votes(
+    sums: Floats, points: Floats, stumps: list[Stump], weights: Floats, targets: Indices
+) -> None:
+    """Add each stump's weighted votes on `points` (n, D) to its row `targets[i]` of `sums`."""
+    features, thresholds, signs = np.array(stumps, dtype=float).reshape(-1, 3).T.copy()
+    by_feature = np.ascontiguousarray(points.T)
+    _add_votes(sums, by_feature, features.astype(int), thresholds, signs * weights, targets)
+
+
+@compiled()
+def _add_votes(
+    sums: Floats,
+    by_feature: Floats,
+    features: Indices,
+    thresholds: Floats,
+    votes: Floats,
+    targets: Indices,
+) -> None:
+    for stump in range(len(votes)):
+        values, totals = by_feature[features[stump]], sums[targets[stump]]
+        threshold, vote = thresholds[stump], votes[stump]
+        for row in range(len(values)):
+            totals[row] += vote if values[row] > threshold else -vote
+
+
+@compiled()
+def _rank(feature: Floats, values: Floats, ranks: Indices) -> None:
+    """Bisection without branches, which on unsorted rows is several times NumPy's speed."""
+    for row in range(len(feature)):
+        low, size = 0, len(values)
+        while size > 1:
+            half = size // 2
+            low += half * (values[low + half] <= feature[row])
+            size -= half
+        ranks[row] = low
+
+
+@compiled()
+def _best_cuts(
+    ranks: Indices, counts: Indices, used: Indices, signed: Floats, n_stretches: int
+) -> tuple[Floats, Indices]:
+    """The signed edge and the cut of the best stump in each stretch, both (D, n_stretches).
+
+    The edge of cut c is Σ signed − 2 Σ_{rank < c} signed. A cut of 0 means that there is none.
+    """
+    edges = np.zeros((len(counts), n_stretches))
+    cuts = np.zeros((len(counts), n_stretches), dtype=np.int64)
+    total, sums = signed.sum(), np.empty((2, counts.max()))
+    for feature in range(len(counts)):
+        count, own = counts[feature], ranks[feature]
+        sums[:, :count] = 0.0
+        for place in range(len(used)):
+            # Two sets of sums, so that equal ranks in a row do not wait for each other.
+            sums[place & 1, own[used[place]]] += signed[place]
+        edge, cut = total, 1
+        for stretch in range(n_stretches):
+            best = -1.0
+            while cut < count and cut * n_stretches <= (stretch + 1) * (count - 1):
+                edge -= 2 * (sums[0, cut - 1] + sums[1, cut - 1])
+                if abs(edge) > best:
+                    best, edges[feature, stretch], cuts[feature, stretch] = abs(edge), edge, cut
+                cut += 1
+    return edges, cuts
+
+
+@compiled(fastmath=True)
+def _edge(ranks: Indices, cut: int, signs: Floats, weights: Floats) -> float:
+    edge = 0.0
+    for row in range(len(ranks)):
+        edge += signs[row] * (weights[row] if ranks[row] >= cut else -weights[row])
+    return edge
+
+
+@compiled()
+def _margins(ranks: Indices, cut: int, signs: Floats, sign: int) -> Floats:
+    margins = np.empty(len(ranks))
+    for row in range(len(ranks)):
+        margins[row] = signs[row] * (sign if ranks[row] >= cut else -sign)
+    return margins

@@ -1,0 +1,1 @@
+"""Multiple kernel learning (Sonnenburg, Rätsch, Schäfer and Schölkopf, 2006)."""
