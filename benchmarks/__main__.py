@@ -4,7 +4,16 @@ import argparse
 import importlib
 from pathlib import Path
 
-SUITES = ["psdboost", "psdboost_scale", "cutting_stock", "cutting_stock_pyomo", "semi_infinite", "lpboost", "svm", "mkl"]
+SUITES = [
+    "psdboost",
+    "psdboost_scale",
+    "cutting_stock",
+    "cutting_stock_pyomo",
+    "semi_infinite",
+    "lpboost",
+    "svm",
+    "mkl",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

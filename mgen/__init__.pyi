@@ -42,7 +42,9 @@ from .matrices.rows import MatrixRows as MatrixRows
 from .matrices.rows import RowValues as RowValues
 from .numerics.compiler import compiled as compiled
 from .numerics.margin_loss import SoftMargin as SoftMargin
+from .numerics.simplex import minimize_on_simplex as minimize_on_simplex
 from .numerics.threads import blas_threads_for as blas_threads_for
+from .numerics.threads import one_blas_thread as one_blas_thread
 from .oracles.candidates import CandidateOracle as CandidateOracle
 from .oracles.cascade import Cascade as Cascade
 from .oracles.eigenvector import EigenvectorOracle as EigenvectorOracle

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -14,12 +15,40 @@ _FLOPS_WORTH_THREADS = 1e8
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _OneBlasThread:
+    """A context with one BLAS thread. It yields the cores that this frees for the caller.
+
+    The limit holds for the whole process, so the first user sets it and the last lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users: list[int] = []
+        self._n_cores = 1
+
+    def __enter__(self) -> int:
+        with self._lock:
+            if not self._users:
+                libraries = _blas().lib_controllers
+                self._n_cores = min((each.num_threads or 1 for each in libraries), default=1)
+                self._limiter = _blas().limit(limits=1)
+            self._users.append(threading.get_ident())
+            return max(self._n_cores // len(set(self._users)), 1)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users.remove(threading.get_ident())
+            if not self._users:
+                self._limiter.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def blas_threads_for(flops: float) -> AbstractContextManager[Any]:
     """A context with one BLAS thread, unless a typical product of `flops` operations is large."""
-    if flops >= _FLOPS_WORTH_THREADS:
-        return nullcontext()
-    return _controller().limit(limits=1, user_api="blas")
+    return nullcontext() if flops >= _FLOPS_WORTH_THREADS else one_blas_thread

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import math
 
-import numba
 import numpy as np
 
+import mgen
 from mgen import Floats, Indices
 
 Formula = tuple[int, float, float, int]
@@ -17,7 +17,7 @@ Compressed = tuple[Indices, Indices, Floats]  # a CSR matrix's indptr, indices a
 LINEAR, POLYNOMIAL, RBF, SIGMOID, STORED = range(5)
 
 # Fused multiply-adds are the only liberty taken: `_exp` relies on the order of its sums.
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+compiled = mgen.compiled(error_model="numpy", fastmath={"contract"})
 
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits

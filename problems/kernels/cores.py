@@ -12,44 +12,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
-import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
-from threadpoolctl import ThreadpoolController
+import mgen
 
 _local = threading.local()
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """BLAS has one limit for the whole process: the first user sets it and the last lifts it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
-        self.n_cores = 1
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                libraries = _blas().lib_controllers
-                self.n_cores = min((each.num_threads or 1 for each in libraries), default=1)
-                self.limiter = _blas().limit(limits=1)
-            self.users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                self.limiter.restore_original_limits()
-
-
-_limit = _BlasLimit()
 
 
 @contextmanager
@@ -58,7 +25,7 @@ def all_cores() -> Iterator[None]:
     if hasattr(_local, "pool"):
         yield
         return
-    with _limit, ThreadPoolExecutor(_limit.n_cores) as _local.pool:
+    with mgen.one_blas_thread as _local.n_cores, ThreadPoolExecutor(_local.n_cores) as _local.pool:
         try:
             yield
         finally:
@@ -67,7 +34,7 @@ def all_cores() -> Iterator[None]:
 
 def n_threads() -> int:
     """How many threads `share` would use here."""
-    return max(_limit.n_cores // _limit.users, 1) if getattr(_local, "pool", None) else 1
+    return _local.n_cores if getattr(_local, "pool", None) else 1
 
 
 def share(job: Callable[[Any], object], items: Iterable[Any], worthwhile: bool = True) -> None:

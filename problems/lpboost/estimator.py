@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 import mgen
 from mgen import Floats
 
-from ..svm.one_vs_one import OneVsOneClassifier
+from ..one_vs_one import OneVsOneClassifier
 from .choice import choose_nu
 from .learners import LearnerOracle
 from .stumps import Stump, StumpOracle, add_votes
@@ -106,7 +106,7 @@ class LPBoostClassifier(OneVsOneClassifier):
         results, nus = [], []
         ends = pairs.problems.starts[1:-1]
         parts = np.split(pairs.problems.rows, ends), np.split(pairs.problems.signs, ends)
-        with mgen.blas_threads_for(0):
+        with mgen.one_blas_thread:
             for left, rows, signs in zip(range(len(ends) + 1, 0, -1), *parts, strict=True):
                 now, order = time.perf_counter(), rows.argsort()
                 rows, signs = rows[order], signs[order]  # the duals follow the order of X

@@ -53,13 +53,17 @@ class StumpOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
         used = duals.rows.nonzero()[0]
         signed = duals.rows[used] * self.signs[used]
         edges, cuts = _best_cuts(self.ranks, self._counts, used, signed, self._n_stretches)
+        constant, best_edge = self._column(0, 0, signed.sum()), float(np.abs(edges).max())
+        if 0 < best_edge - abs(signed.sum()) < 1e-5 * best_edge and duals.improves(constant):
+            # A split that gains next to nothing fits only noise, so the constant goes first.
+            return mgen.Priced([constant], reduced_cost_bound=-best_edge - duals.block_dual)
         best = np.argsort(-np.abs(edges), axis=None, kind="stable")[: self.n_columns]
         columns = [
             self._column(place // self._n_stretches, int(cuts.flat[place]), edges.flat[place])
             for place in best.tolist()
             if cuts.flat[place] > 0
         ]
-        return mgen.Priced([*columns, self._column(0, 0, signed.sum())], exact=True)
+        return mgen.Priced([*columns, constant], exact=True)
 
     def _column(self, feature: int, cut: int, edge: float) -> _StumpColumn:
         """The stump that splits the ranks below `cut` from the others."""

@@ -2,39 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from mgen import Floats, Indices
 
 from ..kernels.matrices import Kernel
-
-
-@dataclass(frozen=True)
-class Problems:
-    """Binary problems laid end to end. A place in these arrays is called a position.
-
-    Attributes
-    ----------
-    rows : array of shape (n_positions,)
-        The row of the kernel matrix at each position.
-    signs : array of shape (n_positions,)
-        The labels, as ±1.
-    starts : array of shape (n_problems + 1,)
-        Where each problem begins, and where the last ends.
-    """
-
-    rows: Indices
-    signs: Floats
-    starts: Indices
-
-    def __len__(self) -> int:
-        return len(self.starts) - 1
-
-    def span(self, problem: int) -> slice:
-        """The positions of one problem."""
-        return slice(self.starts[problem], self.starts[problem + 1])
+from ..one_vs_one import Problems
 
 
 class Dual:

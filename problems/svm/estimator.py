@@ -28,7 +28,7 @@ from ..kernels.matrices import (
     count,
     take,
 )
-from .one_vs_one import OneVsOneClassifier, Pairs, sum_by_pair
+from ..one_vs_one import OneVsOneClassifier, Pairs, sum_by_pair
 from .solve import NOT_PSD, solve_svms
 
 

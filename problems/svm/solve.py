@@ -13,7 +13,8 @@ from mgen import Floats, Indices
 
 from ..kernels.cores import all_cores, n_threads
 from ..kernels.matrices import Kernel, StoredKernel, is_psd
-from .dual import Dual, Problems
+from ..one_vs_one import Problems
+from .dual import Dual
 from .master import SupportVectorMaster
 from .oracle import WHOLE, ViolatorOracle
 from .smo import MOST_POINTS
@@ -29,7 +30,7 @@ class Solution(NamedTuple):
     Attributes
     ----------
     alpha : array of shape (n_positions,)
-    bias : array of shape (n_problems,), or a float from `solve_svm`
+    bias : array of shape (n_problems,)
     result : mgen.Result
         Its objective and bound are sums over the problems. Its status is "optimal" or
         "converged" if and only if every problem meets `tol`.
@@ -40,14 +41,6 @@ class Solution(NamedTuple):
     bias: Any
     result: mgen.Result[mgen.Column, mgen.Duals]
     steps: Indices
-
-
-def solve_svm(kernel: Kernel, signs: Floats, upper: Floats, **options: Any) -> Solution:
-    """One SVM on all n points of the kernel. The options are those of `solve_svms`."""
-    size = len(signs)
-    problems = Problems(np.arange(size), np.asarray(signs, dtype=float), np.array([0, size]))
-    solution = solve_svms(kernel, problems, upper, **options)
-    return solution._replace(bias=float(solution.bias[0]))
 
 
 def solve_svms(

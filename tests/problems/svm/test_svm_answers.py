@@ -11,7 +11,8 @@ from sklearn.svm import SVC
 from mgen.problems import KernelSVC
 from mgen.problems.kernels.functions import KernelFunction
 from mgen.problems.kernels.matrices import Kernel
-from mgen.problems.svm.solve import solve_svm
+from mgen.problems.one_vs_one import Problems
+from mgen.problems.svm.solve import solve_svms
 
 KERNELS = ["linear", "poly", "rbf"]
 
@@ -216,7 +217,8 @@ def test_any_kernel_object_and_any_start_serve():
 
     peer = SVC(kernel="precomputed", tol=1e-8).fit(matrix, y)
     for start in (None, np.random.default_rng(0).uniform(-0.1, 1.2, 200)):
-        solution = solve_svm(Blocks(), 2.0 * y - 1, np.ones(200), tol=1e-8, alpha=start)
+        problems = Problems(np.arange(200), 2.0 * y - 1, np.array([0, 200]))
+        solution = solve_svms(Blocks(), problems, np.ones(200), tol=1e-8, alpha=start)
         decisions = matrix @ (solution.alpha * (2 * y - 1)) + solution.bias
         np.testing.assert_allclose(decisions, peer.decision_function(matrix), atol=1e-5)
         assert solution.result.status == "optimal"

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
@@ -20,7 +21,31 @@ from sklearn.utils.validation import check_is_fitted
 
 from mgen import Floats, Indices
 
-from .dual import Problems
+
+@dataclass(frozen=True)
+class Problems:
+    """Binary problems laid end to end. A place in these arrays is called a position.
+
+    Attributes
+    ----------
+    rows : array of shape (n_positions,)
+        The row of the kernel matrix at each position.
+    signs : array of shape (n_positions,)
+        The labels, as ±1.
+    starts : array of shape (n_problems + 1,)
+        Where each problem begins, and where the last ends.
+    """
+
+    rows: Indices
+    signs: Floats
+    starts: Indices
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def span(self, problem: int) -> slice:
+        """The positions of one problem."""
+        return slice(self.starts[problem], self.starts[problem + 1])
 
 
 class Pairs:

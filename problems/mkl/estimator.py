@@ -1,0 +1,221 @@
+"""The scikit-learn classifier."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+import mgen
+from mgen import Floats, Indices
+
+from ..kernels.cores import all_cores
+from ..kernels.matrices import Kernel, StoredKernel, is_psd
+from ..one_vs_one import OneVsOneClassifier, sum_by_pair
+from .base_kernels import default_kernels, matrices_on, named_kernel
+from .kernel_set import KernelSet
+from .newton import NewtonStabilizer
+from .oracle import SVMOracle
+
+_MOST_ROWS_TESTED = 5000  # the test for a PSD matrix is cubic
+_NOT_PSD = "a precomputed kernel is not symmetric and positive semidefinite (PSD)"
+
+
+class MultipleKernelSVC(OneVsOneClassifier):
+    """An SVM on the convex combination of kernels that gives it the lowest objective.
+
+    Parameters
+    ----------
+    kernels : list, "precomputed" or None
+        Each item is a name ("linear", "poly" or "rbf"), or a dict with the key "kernel" and any of
+        "features", "gamma", "degree" and "coef0". None is a linear kernel and four RBF kernels on
+        standardised features. With "precomputed", X is a list of the kernels' matrices, or an
+        array of shape (n_samples, n_training_samples, n_kernels).
+    C : float
+    normalize : bool
+        Divide each named kernel by its variance in feature space, so that its scale does not
+        decide its weight. Precomputed kernels are always taken as they are.
+    gap, time_limit, max_iterations, progress
+        Passed to `mgen.solve`.
+    cache_size, class_weight, decision_function_shape, break_ties
+        As in `KernelSVC`.
+
+    Attributes
+    ----------
+    kernel_weights_ : array of shape (n_kernels,)
+        β, which sums to one. All pairs of classes share it.
+    kernel_scales_ : array of shape (n_kernels,)
+        The SVM's kernel is Σ kernel_weights_ · kernel_scales_ · K.
+    support_, support_vectors_, n_support_
+        As in SVC.
+    result_ : mgen.Result
+        The least SVM objective lies between `objective` and `bound`, which is this model's.
+    """
+
+    def __init__(
+        self,
+        kernels: Any = None,
+        *,
+        C: float = 1.0,
+        normalize: bool = True,
+        gap: float = 1e-3,
+        time_limit: float | None = None,
+        max_iterations: int | None = None,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        progress: bool = False,
+    ) -> None:
+        self.kernels = kernels
+        self.C = C
+        self.normalize = normalize
+        self.gap = gap
+        self.time_limit = time_limit
+        self.max_iterations = max_iterations
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.progress = progress
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the points X (n, D), or to precomputed kernels, and the classes y (n,)."""
+        self._check_parameters()
+        self.__dict__.pop("result_", None)  # a failed fit leaves no model
+        if self._is_precomputed:
+            y = validate_data(self, y=y)
+            self.n_features_in_ = len(y)  # type: ignore[arg-type]
+            X = self._matrices(X, n_rows=self.n_features_in_)
+        else:
+            X, y = validate_data(self, X, y, dtype=np.float64)
+        kept, weights, pairs = self._split(y, sample_weight)
+
+        with all_cores():
+            kernels = self._training_kernels(X, kept)
+            self.kernel_scales_ = kernels.scales
+            upper = (self.C * weights)[pairs.problems.rows]
+            oracle = SVMOracle(kernels, pairs.problems, upper, self.gap / 5, self.cache_size)
+            result = self._solve(oracle)
+            if result.status == "interrupted" or oracle.best is None:
+                raise KeyboardInterrupt
+            self.kernel_weights_, solution = oracle.best.weights, oracle.best.solution
+            if self._is_precomputed:
+                _require_psd(oracle.best.kernel, len(kept), result)
+
+        support, self._coefficients = pairs.pack(solution.alpha)
+        self._bias, self.support_ = solution.bias, kept[support]
+        self.support_vectors_ = np.empty((0, 0)) if self._is_precomputed else X[self.support_]
+        self.n_support_ = np.bincount(pairs.labels[support], minlength=pairs.n_classes)
+        self.result_ = result
+        if result.status not in ("optimal", "converged"):
+            message = f"MultipleKernelSVC ended as {result.status} with a gap of {result.gap}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "result_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self._is_precomputed
+        return tags
+
+    @property
+    def _is_precomputed(self) -> bool:
+        return isinstance(self.kernels, str) and self.kernels == "precomputed"
+
+    def _check_parameters(self) -> None:
+        for name in ("C", "gap", "cache_size"):
+            value = getattr(self, name)
+            if not (isinstance(value, int | float | np.number) and 0 < value < math.inf):
+                raise ValueError(f"{name} must be a positive, finite number, not {value!r}")
+        is_list = isinstance(self.kernels, list | tuple) and len(self.kernels)
+        if not (is_list or self.kernels is None or self._is_precomputed):
+            raise ValueError(f"kernels must be a list, 'precomputed' or None, not {self.kernels!r}")
+
+    def _solve(self, oracle: SVMOracle) -> mgen.Result[mgen.Column, mgen.Duals]:
+        count = oracle.kernels.n_kernels
+        try:
+            return mgen.solve(
+                mgen.SoftMarginMaster(count, nu=1 / count),
+                oracle,
+                gap=self.gap,
+                stabilization=NewtonStabilizer(oracle),
+                patience=100,
+                time_limit=self.time_limit,
+                max_iterations=self.max_iterations,
+                progress=self.progress,
+            )
+        except mgen.OracleError as error:
+            if not self._is_precomputed:
+                raise
+            raise ValueError(_NOT_PSD) from error  # nothing else makes an SVM's bound false
+
+    def _matrices(self, X: Any, n_rows: int | None = None) -> list[Floats]:
+        """Precomputed kernels as a list, each of shape (n_rows, n_training_samples)."""
+        if not isinstance(X, list | tuple):
+            X = np.moveaxis(X, -1, 0) if np.ndim(X) == 3 else []
+        matrices = [np.asarray(matrix, dtype=float) for matrix in X]  # NaN shows when they are read
+        shapes = {matrix.shape for matrix in matrices}
+        if not matrices or shapes != {(n_rows or len(matrices[0]), self.n_features_in_)}:
+            raise ValueError(
+                f"precomputed kernels must be a list of arrays of shape ({n_rows or 'n_samples'}, "
+                f"{self.n_features_in_}), or one array with the kernels along its last axis. For "
+                "an array with the kernels first, pass list(X)"
+            )
+        return matrices
+
+    def _training_kernels(self, X: Any, kept: Indices) -> KernelSet:
+        if self._is_precomputed:
+            is_whole = len(kept) == self.n_features_in_
+            stored = [StoredKernel(K if is_whole else K[np.ix_(kept, kept)]) for K in X]
+            return KernelSet(stored, normalize=False)
+        points, names = X[kept], getattr(self, "feature_names_in_", ())
+        if self.kernels is None:
+            self._bases = default_kernels(points)
+        else:
+            self._bases = [named_kernel(spec, points, names) for spec in self.kernels]
+        return KernelSet(matrices_on(self._bases, points), self.normalize)
+
+    def _decide(self, X: Any) -> Floats:
+        if not self._is_precomputed:
+            X = validate_data(self, X, dtype=np.float64, reset=False)
+        elif len(X := self._matrices(X)) != len(self.kernel_weights_):
+            raise ValueError(f"the model has {len(self.kernel_weights_)} kernels, but X {len(X)}")
+        weights = self.kernel_weights_ * self.kernel_scales_
+        with all_cores():
+            sums = sum(weights[k] * self._sums(X, k) for k in weights.nonzero()[0].tolist())
+        if not np.isfinite(sums).all():
+            raise ValueError("a kernel holds NaN or infinity")
+        return self._bias + sums
+
+    def _sums(self, X: Any, number: int) -> Floats:
+        """Every pair's Σ α y k(x, ·) under one kernel, as (m, n_pairs)."""
+        if not self._is_precomputed:
+            base = self._bases[number]
+            left, right = (
+                base.function.prepare(base.select(p)) for p in (X, self.support_vectors_)
+            )
+
+        def times(part: slice, weights: Floats) -> Floats:
+            if self._is_precomputed:
+                return X[number][:, self.support_[part]] @ weights
+            return base.function.times(left, right[part], weights)
+
+        return sum_by_pair(times, self._coefficients, self.n_support_)
+
+
+def _require_psd(kernel: Kernel, n_rows: int, result: mgen.Result[Any, Any]) -> None:
+    """The bound holds if the combination that proves it is PSD."""
+    if not is_psd(kernel.gram(np.arange(min(n_rows, _MOST_ROWS_TESTED)))):
+        raise ValueError(_NOT_PSD)
+    if n_rows > _MOST_ROWS_TESTED and result.status == "optimal":
+        result.status = mgen.Status.CONVERGED
+        result.message = "the bound assumes PSD kernels, which was tested only in part"

@@ -1,0 +1,109 @@
+"""The SVM as the oracle of multiple kernel learning.
+
+Let D_k(α) be the SVM's dual objective under kernel k. The problem is
+
+    min_β max_α Σ β_k D_k(α),   β on the simplex.
+
+A column is an α, with the D_k(α) as its margins. The master is the hard-margin LP, which has one
+row for each kernel and β as its duals. The best column for some β solves the SVM under Σ β_k K_k.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+import mgen
+from mgen import Floats, Indices
+
+from ..kernels.matrices import Kernel, StoredKernel
+from ..one_vs_one import Problems
+from ..svm.solve import Solution, solve_svms
+from .kernel_set import KernelSet, WeightedSum
+
+_LEAST_TOL = 1e-9
+_MOST_FREE = 2500  # Newton's step factorises a matrix of this many support vectors
+
+
+class Trial(NamedTuple):
+    """The SVM at one β: its primal objective `bound`, and D_k(α) as `objectives` (n_kernels,).
+
+    `free` holds each pair's free support vectors: their rows, and K_k αy there (rows, n_kernels).
+    """
+
+    weights: Floats
+    kernel: Kernel
+    solution: Solution
+    bound: float
+    objectives: Floats
+    free: list[tuple[Indices, Floats]]
+
+
+class SVMOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
+    """Solves the SVM from the last α. Its primal objective bounds every column.
+
+    Parameters
+    ----------
+    kernels : KernelSet
+    problems, upper
+        The pairs of classes, which share β, and the bounds on their α.
+    gap : float
+        The relative duality gap that each SVM solve must reach.
+    cache_size : float
+
+    Attributes
+    ----------
+    best : Trial or None
+        The solve with the lowest primal objective.
+    """
+
+    def __init__(
+        self,
+        kernels: KernelSet,
+        problems: Problems,
+        upper: Floats,
+        gap: float,
+        cache_size: float,
+    ) -> None:
+        self.kernels, self.problems, self.upper = kernels, problems, upper
+        self.gap, self.cache_size = gap, cache_size
+        self.best: Trial | None = None
+        self._tol = 1e-3
+        self._alpha: Floats | None = None
+
+    def price(self, duals: mgen.Duals) -> mgen.Priced[mgen.Column]:
+        kernel, solution = self._solve(duals.rows)
+        objectives, free = np.full(self.kernels.n_kernels, solution.alpha.sum()), []
+        for problem in range(len(self.problems)):
+            span = self.problems.span(problem)
+            support = span.start + solution.alpha[span].nonzero()[0]
+            rows, alpha = self.problems.rows[support], solution.alpha[support]
+            signed = alpha * self.problems.signs[support]
+            products = self.kernels.each_times(rows, signed)
+            objectives -= 0.5 * signed @ products
+            inside = np.flatnonzero(alpha < self.upper[support])
+            if len(inside := inside[:: len(inside) // _MOST_FREE + 1]):
+                free.append((rows[inside], products[inside]))
+
+        bound = math.inf if solution.result.bound is None else solution.result.bound
+        if self.best is None or bound < self.best.bound:
+            self.best = Trial(duals.rows, kernel, solution, bound, objectives, free)
+        column = mgen.Column(0, objectives)
+        return mgen.Priced([column], reduced_cost_bound=-bound - duals.block_dual)
+
+    def _solve(self, weights: Floats) -> tuple[Kernel, Solution]:
+        kernel: Kernel = WeightedSum(self.kernels, weights)
+        n_rows, room = self.kernels.n_rows, self.cache_size
+        if (stored := 8 * n_rows**2 / 2**20) <= room / 3:  # the best trial keeps its own
+            kernel, room = StoredKernel(kernel.gram(np.arange(n_rows)), True), room - 2 * stored
+        while True:
+            solution = solve_svms(
+                kernel, self.problems, self.upper, tol=self._tol, alpha=self._alpha, cache_size=room
+            )
+            self._alpha, result = solution.alpha, solution.result
+            is_stuck = self._tol <= _LEAST_TOL or result.status not in ("optimal", "converged")
+            if is_stuck or (result.gap or 0.0) <= self.gap:
+                return kernel, solution
+            self._tol /= 10
