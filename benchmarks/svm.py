@@ -92,7 +92,7 @@ def fit_large() -> tuple[float, int, float]:
 
 def run(data: Path) -> None:
     # First, since a child's peak memory starts from its parent's.
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
+    with multiprocessing.get_context("forkserver").Pool(1) as pool:
         print_header("rows", "cache MB", "fit s", "support vectors", "peak MB of the process")
         print_row(100_000, 200, *pool.apply(fit_large))
     print()

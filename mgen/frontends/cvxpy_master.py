@@ -19,6 +19,7 @@ from mgen.contracts.master import Block, MasterProblem, MasterSolution, SolveReq
 from mgen.frontends.conic import ConicProgram, ConicSolution
 from mgen.frontends.cvxpy_arrays import Compiled, affine_vector
 from mgen.loop.result import Result
+from mgen.masters.arguments import check_columns, check_costs, check_promises
 
 _NEGLIGIBLE = 1e-9
 _LARGEST_ERROR = 1e-4  # relative to the objective's terms; beyond it a solution is not one
@@ -62,7 +63,7 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
         self._compiled = Compiled(objective, problem.constraints, activity, cp.CLARABEL)
         self._own = self._compiled.conic_program()
         self._n_rows = activity.size
-        self._check_promises()
+        check_promises(self, may_be_negative=not problem.objective.expr.is_nonneg())
 
         # Our rows are `activity − Σ weight · coefficients = 0` and `block total − Σ weight = 0`.
         # The totals are variables, which follow the problem's own.
@@ -77,9 +78,10 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
         self.add_columns(list(columns))
 
     def add_columns(self, columns: Sequence[Column]) -> None:
+        check_columns(self, columns, "column", self._n_rows)
+        check_costs(self, columns)
         added = np.zeros((self._matrix.shape[0], len(columns)))
         for position, column in enumerate(columns):
-            self._check_column(column)
             added[: self._n_rows, position] = column.dense(self._n_rows)
             if self.blocks:
                 added[self._n_rows + column.block, position] = 1.0
@@ -221,30 +223,6 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
         weights = np.zeros(len(weights))
         weights[used] = sparser.values[self._n_fixed :].clip(min=0.0)
         return sparser, weights
-
-    def _check_column(self, column: Column) -> None:
-        try:
-            if not math.isfinite(column.cost + column.dot(np.ones(self._n_rows))):
-                raise ValueError("it holds NaN or infinity")
-            if not 0 <= column.block < max(len(self.blocks), 1):
-                raise ValueError(f"the master has no block {column.block}")
-            if self.min_column_cost and column.cost < self.min_column_cost * (1 - 1e-12):
-                raise ValueError(f"it costs less than min_column_cost={self.min_column_cost:g}")
-        except ValueError as fault:
-            raise ValueError(f"{column!r} is bad: {fault}") from None
-
-    def _check_promises(self) -> None:
-        for name in ("max_total_weight", "min_column_cost"):
-            value = getattr(self, name)
-            if value is not None and not 0 < value < math.inf:
-                raise ValueError(f"{name} must be a positive number, not {value!r}")
-        if self.min_column_cost is None:
-            return
-        if self.maximize or self.blocks or not self.problem.objective.expr.is_nonneg():
-            raise ValueError(
-                "min_column_cost gives a bound only when the master minimises, has no blocks, and "
-                "has an objective that CVXPY knows to be nonnegative. Use max_total_weight instead"
-            )
 
 
 def _check_problem(problem: cp.Problem, activity: Any) -> None:

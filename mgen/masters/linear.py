@@ -15,6 +15,7 @@ from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, ProximalTerm, SolveRequest
 from mgen.contracts.row import Row, with_rows
 from mgen.lp.program import Entries, LinearProgram
+from mgen.masters.arguments import check_columns, check_costs, check_promises
 
 
 class Variable(Column):
@@ -81,7 +82,8 @@ class LinearMaster(MasterProblem[Column, Duals]):
         self.max_total_weight = max_total_weight
         self.min_column_cost = min_column_cost
         self._sign = -1.0 if maximize else 1.0
-        self._check_promises()
+        can_pay = any(v.cost * end < 0 for v in self.variables for end in (v.lower, v.upper))
+        check_promises(self, may_be_negative=can_pay or self.offset < 0)
 
         self._program = LinearProgram(
             np.r_[self.row_lower, [block.lower for block in self.blocks]],
@@ -100,7 +102,7 @@ class LinearMaster(MasterProblem[Column, Duals]):
         ):
             raise ValueError(f"initial_duals must be {len(self._public)} finite numbers")
 
-        self._check_given(self.variables, "variable", n_rows)
+        check_columns(self, self.variables, "variable", n_rows)
         self._program.add_variables(
             self._sign * np.array([variable.cost for variable in self.variables]),
             np.array([variable.lower for variable in self.variables]),
@@ -109,15 +111,12 @@ class LinearMaster(MasterProblem[Column, Duals]):
         )
         self._variable_matrix = self._program.matrix().T
         starting = list(columns)
-        self._check_given(starting, "starting column", len(self._public))
+        check_columns(self, starting, "starting column", len(self._public))
         self.add_columns(starting)
 
     def add_columns(self, columns: Sequence[Column]) -> None:
         costs = np.array([column.cost for column in columns])
-        if self.min_column_cost and costs.min(initial=np.inf) < self.min_column_cost * (1 - 1e-12):
-            raise ValueError(
-                f"a column costs {costs.min():g}, below min_column_cost={self.min_column_cost:g}"
-            )
+        check_costs(self, columns)
         entries = [self._entries(column) for column in columns]
         lower, upper = np.zeros(len(costs)), np.full(len(costs), np.inf)
         self._program.add_variables(self._sign * costs, lower, upper, entries)
@@ -218,31 +217,6 @@ class LinearMaster(MasterProblem[Column, Duals]):
             return rows, values
         convexity_row = self._convexity[column.block]
         return np.concatenate([rows, [convexity_row]]), np.concatenate([values, [1.0]])
-
-    def _check_given(self, columns: Sequence[Column], what: str, n_rows: int) -> None:
-        ones = np.ones(n_rows)
-        for position, column in enumerate(columns):
-            try:
-                if not math.isfinite(column.cost + column.dot(ones)):
-                    raise ValueError("it holds NaN or infinity")
-                if not 0 <= column.block < max(len(self.blocks), 1):
-                    raise ValueError(f"the master has no block {column.block}")
-            except ValueError as fault:
-                raise ValueError(f"{what} {position} is bad: {fault}") from None
-
-    def _check_promises(self) -> None:
-        for name in ("max_total_weight", "min_column_cost"):
-            value = getattr(self, name)
-            if value is not None and not 0 < value < math.inf:
-                raise ValueError(f"{name} must be a positive number, not {value!r}")
-        if self.min_column_cost is None:
-            return
-        can_pay = any(v.cost * end < 0 for v in self.variables for end in (v.lower, v.upper))
-        if self.maximize or self.blocks or self.offset < 0 or can_pay:
-            raise ValueError(
-                "min_column_cost gives a bound only when the master minimises, has no blocks, and "
-                "has no negative terms in its objective. Use max_total_weight instead"
-            )
 
 
 def _row_ranges(lower: ArrayLike | None, upper: ArrayLike | None) -> tuple[Floats, Floats]:

@@ -23,6 +23,7 @@ from .kernel_set import KernelSet
 from .newton import NewtonStabilizer
 from .oracle import SVMOracle
 
+_LEAST_ROWS_SAMPLED = 1000
 _MOST_ROWS_TESTED = 5000  # the test for a PSD matrix is cubic
 _NOT_PSD = "a precomputed kernel is not symmetric and positive semidefinite (PSD)"
 
@@ -103,8 +104,7 @@ class MultipleKernelSVC(OneVsOneClassifier):
             upper = (self.C * weights)[pairs.problems.rows]
             oracle = SVMOracle(kernels, pairs.problems, upper, self.gap / 5, self.cache_size)
             result = self._solve(oracle)
-            if result.status == "interrupted" or oracle.best is None:
-                raise KeyboardInterrupt
+            assert oracle.best is not None
             self.kernel_weights_, solution = oracle.best.weights, oracle.best.solution
             if self._is_precomputed:
                 _require_psd(oracle.best.kernel, len(kept), result)
@@ -141,18 +141,24 @@ class MultipleKernelSVC(OneVsOneClassifier):
             raise ValueError(f"kernels must be a list, 'precomputed' or None, not {self.kernels!r}")
 
     def _solve(self, oracle: SVMOracle) -> mgen.Result[mgen.Column, mgen.Duals]:
-        count = oracle.kernels.n_kernels
+        count, guess = oracle.kernels.n_kernels, None
+
+        def run(oracle: SVMOracle, **options: Any) -> mgen.Result[mgen.Column, mgen.Duals]:
+            master = mgen.SoftMarginMaster(count, nu=1 / count)
+            stabilizer = NewtonStabilizer(oracle, guess)
+            result = mgen.solve(master, oracle, stabilization=stabilizer, patience=100, **options)
+            if result.status == "interrupted":
+                raise KeyboardInterrupt
+            return result
+
         try:
-            return mgen.solve(
-                mgen.SoftMarginMaster(count, nu=1 / count),
-                oracle,
-                gap=self.gap,
-                stabilization=NewtonStabilizer(oracle),
-                patience=100,
-                time_limit=self.time_limit,
-                max_iterations=self.max_iterations,
-                progress=self.progress,
-            )
+            if oracle.kernels.n_rows >= _LEAST_ROWS_SAMPLED:
+                rough = run(
+                    oracle.on_sample(4), gap=0.1, max_iterations=5, time_limit=self.time_limit
+                )
+                guess = None if rough.duals is None else rough.duals.rows
+            limits = {"time_limit": self.time_limit, "max_iterations": self.max_iterations}
+            return run(oracle, gap=self.gap, progress=self.progress, **limits)
         except mgen.OracleError as error:
             if not self._is_precomputed:
                 raise

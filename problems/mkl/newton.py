@@ -24,8 +24,8 @@ _SHORTEST_STEP = 0.1
 class NewtonStabilizer(mgen.Stabilizer):
     """Steps from the oracle's best β, and halves the step while that brings no better one."""
 
-    def __init__(self, oracle: SVMOracle) -> None:
-        self.oracle = oracle
+    def __init__(self, oracle: SVMOracle, guess: Floats | None = None) -> None:
+        self.oracle, self.guess = oracle, guess
         self._origin: Trial | None = None
         self._target, self._length = np.zeros(0), 1.0
 
@@ -40,6 +40,8 @@ class NewtonStabilizer(mgen.Stabilizer):
             if length < _SHORTEST_STEP:
                 target, length = master_duals.rows, 0.3
             yield master_duals.replace(rows=(1 - length) * best.weights + length * target)
+        elif self.guess is not None:
+            yield master_duals.replace(rows=self.guess)
         yield master_duals
 
 

@@ -73,6 +73,18 @@ class SVMOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
         self._tol = 1e-3
         self._alpha: Floats | None = None
 
+    def on_sample(self, thinning: int) -> SVMOracle:
+        """A rough oracle on about one point in `thinning`, whose best β is a cheap first guess."""
+        problems = self.problems
+        # The first point of each class stays, so that no pair loses a class.
+        is_kept = np.r_[True, np.diff(problems.signs) != 0]
+        is_kept[::thinning] = True
+        starts = np.r_[0, is_kept.cumsum()][problems.starts]
+        sample = Problems(problems.rows[is_kept], problems.signs[is_kept], starts)
+        return SVMOracle(
+            self.kernels, sample, thinning * self.upper[is_kept], 1e-2, self.cache_size
+        )
+
     def price(self, duals: mgen.Duals) -> mgen.Priced[mgen.Column]:
         kernel, solution = self._solve(duals.rows)
         objectives, free = np.full(self.kernels.n_kernels, solution.alpha.sum()), []
@@ -96,7 +108,8 @@ class SVMOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
     def _solve(self, weights: Floats) -> tuple[Kernel, Solution]:
         kernel: Kernel = WeightedSum(self.kernels, weights)
         n_rows, room = self.kernels.n_rows, self.cache_size
-        if (stored := 8 * n_rows**2 / 2**20) <= room / 3:  # the best trial keeps its own
+        stored = 8 * n_rows**2 / 2**20
+        if stored <= room / 3 and len(self.problems.rows) >= n_rows:  # the best trial keeps one too
             kernel, room = StoredKernel(kernel.gram(np.arange(n_rows)), True), room - 2 * stored
         while True:
             solution = solve_svms(

@@ -73,8 +73,8 @@ def test_matches_the_cone_program(seed, C, n_classes):
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_decides_as_svc_does_on_the_combined_kernel(n_classes):
-    points, labels = blobs(0, 900, n_classes)
-    train, test, known = points[:700], points[700:], labels[:700]
+    points, labels = blobs(0, 1200, n_classes)
+    train, test, known = points[:1000], points[1000:], labels[:1000]
     model = MultipleKernelSVC(SPECS, gap=1e-6, cache_size=2).fit(train, known)
     weights = model.kernel_weights_ * model.kernel_scales_
     peer = SVC(kernel="precomputed", tol=1e-7)

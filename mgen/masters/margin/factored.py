@@ -53,6 +53,11 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
         self._last_gap = math.inf
         self._relative_error = _LOOSEST_ERROR
 
+    def set_nu(self, nu: float) -> None:
+        """Change ν between runs. The next run starts from this one's solution."""
+        self._row_weights.set_nu(nu)
+        self.loss, self._spread, self._last_gap = self._row_weights.loss, 0.0, math.inf
+
     def remove_columns(self, positions: Sequence[int]) -> None:
         self._weights = np.delete(self._weights, [p for p in positions if p < len(self._weights)])
         super().remove_columns(positions)
@@ -63,13 +68,17 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
             return starting_solution(self.loss, self._attempts)
         vectors = factor_of(self.columns, np.ones(len(self.columns)))
         edges = self._edges(vectors)
-        if len(self._weights):
+        if self._spread:
             gap = min(edges.max() - self._objective, 10 * request.accuracy)
             gap = max(gap, 1e-12 * abs(self._edge)) or 1e-12 * self._spread
             self._tune_step(float(edges.max()))
             self._factor = self._renewed_factor(vectors, edges)
         else:
-            self._factor = vectors / math.sqrt(vectors.shape[1])
+            # A start: from the last solution if there is one, and from every new column.
+            weights = np.r_[self._weights, np.zeros(len(edges) - len(self._weights))] + 1e-2 / len(
+                edges
+            )
+            self._factor = vectors * np.sqrt(weights / weights.sum())
             gap = self._start(float(edges.max()))
 
         rows, improve = self._row_weights, partial(self._improve, gap, request.deadline)

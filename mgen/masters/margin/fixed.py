@@ -68,8 +68,8 @@ class SoftMarginMaster(MasterProblem[Column, Duals]):
 
     def set_nu(self, nu: float) -> None:
         """Change ν between runs. The next run starts from this one's solution."""
-        self.loss = self._rows.loss = self.loss.with_nu(nu)
-        self._rows.center, self._slackness = self.loss.nearest_weights(self._rows.center), None
+        self._rows.set_nu(nu)
+        self.loss, self._slackness = self._rows.loss, None
 
     def add_columns(self, columns: Sequence[Column]) -> None:
         if any(column.cost for column in columns):

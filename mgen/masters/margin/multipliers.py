@@ -75,6 +75,11 @@ class RowWeights:
         """Each row's proximal step."""
         return self._step * self.loss.caps / self.scales
 
+    def set_nu(self, nu: float) -> None:
+        """Change ν, and move the centre to the nearest weights that it allows."""
+        self.loss = self.loss.with_nu(nu)
+        self.center = self.loss.nearest_weights(self.center)
+
     def restart(self, spread: float) -> None:
         """Choose a step at which the rows within about `spread` of the threshold are free."""
         self._step = 1 / spread
