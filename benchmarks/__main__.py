@@ -13,6 +13,7 @@ SUITES = [
     "lpboost",
     "svm",
     "mkl",
+    "sdp",
 ]
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ from .loop.result import History as History
 from .loop.result import Iteration as Iteration
 from .loop.result import Result as Result
 from .loop.result import Status as Status
+from .loop.result import relative_gap as relative_gap
 from .loop.run import Run as Run
 from .loop.run import iterate as iterate
 from .loop.run import solve as solve
@@ -35,12 +36,14 @@ from .masters.linear import LinearMaster as LinearMaster
 from .masters.linear import Variable as Variable
 from .masters.margin.factored import FactoredMarginMaster as FactoredMarginMaster
 from .masters.margin.fixed import SoftMarginMaster as SoftMarginMaster
+from .matrices.duals import MatrixDuals as MatrixDuals
 from .matrices.rank_one import RankOne as RankOne
 from .matrices.rank_one import factor_of as factor_of
 from .matrices.rank_one import spectral_form as spectral_form
 from .matrices.rows import MatrixRows as MatrixRows
 from .matrices.rows import RowValues as RowValues
 from .numerics.compiler import compiled as compiled
+from .numerics.lbfgs import LimitedMemoryBFGS as LimitedMemoryBFGS
 from .numerics.margin_loss import SoftMargin as SoftMargin
 from .numerics.simplex import minimize_on_simplex as minimize_on_simplex
 from .numerics.threads import blas_threads_for as blas_threads_for

@@ -1,4 +1,14 @@
 from .lpboost.estimator import LPBoostClassifier as LPBoostClassifier
 from .mkl.estimator import MultipleKernelSVC as MultipleKernelSVC
 from .psdboost.estimator import PSDBoost as PSDBoost
+from .sdp.cvxpy_solver import CvxpySDPSolver as CvxpySDPSolver
+from .sdp.graphs import Cut as Cut
+from .sdp.graphs import lovasz_theta as lovasz_theta
+from .sdp.graphs import max_cut as max_cut
+from .sdp.graphs import max_cut_sdp as max_cut_sdp
+from .sdp.program import SDP as SDP
+from .sdp.readers import read_gset as read_gset
+from .sdp.readers import read_sdpa as read_sdpa
+from .sdp.solve import SDPResult as SDPResult
+from .sdp.solve import solve_sdp as solve_sdp
 from .svm.estimator import KernelSVC as KernelSVC

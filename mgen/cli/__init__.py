@@ -4,6 +4,8 @@ from importlib.metadata import entry_points
 
 import typer
 
+from mgen.cli.solve import solve_app
+
 
 def main() -> None:
     """Run the command line."""
@@ -11,4 +13,5 @@ def main() -> None:
     app.callback(help="Column and matrix generation with proven bounds.")(lambda: None)
     for entry in sorted(entry_points(group="mgen.commands"), key=lambda entry: entry.name):
         app.command(entry.name)(entry.load())
+    app.add_typer(solve_app(), name="solve")
     app(prog_name="mgen")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -64,6 +65,18 @@ class MatrixRows(ABC):
     def is_dense(self) -> bool:
         """Whether D × D matrices are cheap enough to use freely."""
         return self.dimension <= DENSE_LIMIT
+
+    def operator(self, weights: Floats) -> Any:
+        """Σ w_r A_r as a SciPy `LinearOperator`. Override it to give a sparse CSR array."""
+        from scipy.sparse.linalg import LinearOperator
+
+        size, in_use = self.dimension, weights.nonzero()[0]
+        rows, weights = self.subset(in_use), weights[in_use]
+
+        def multiply(vectors: Floats) -> Floats:
+            return rows.at(np.ascontiguousarray(vectors).reshape(size, -1)).multiply(weights)
+
+        return LinearOperator((size, size), multiply, matmat=multiply, dtype=float)
 
     def weighted_sum(self, weights: Floats) -> Floats:
         """As `build_sum`, but updated from the last call, whose weights mostly stay the same."""

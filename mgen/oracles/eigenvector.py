@@ -10,11 +10,13 @@ import numpy as np
 from mgen.contracts.arrays import Floats
 from mgen.contracts.duals import Duals
 from mgen.contracts.oracle import Priced, PricingOracle
+from mgen.matrices.duals import MatrixDuals
 from mgen.matrices.rank_one import RankOne
 from mgen.matrices.rows import MatrixRows
 from mgen.numerics.eigen import is_above_spectrum, top_eigenpairs
 
 _CALLS_BETWEEN_PROOFS = 5
+_FEWEST_STEPS, _MOST_STEPS = 40, 640
 
 
 class EigenvectorOracle(PricingOracle[RankOne, Duals]):
@@ -30,6 +32,12 @@ class EigenvectorOracle(PricingOracle[RankOne, Duals]):
         "dense" solves the whole eigenproblem, which is exact. "lanczos" only multiplies by H. It
         can settle on a lower eigenvalue, so it claims a bound λ only after factorising λI − H,
         which it does as the reduced cost shrinks. "auto" is dense up to 1,024 dimensions.
+
+    Attributes
+    ----------
+    failure_probability : float
+        The chance that a bound claimed so far is false. It is 0 unless `MatrixDuals` came with a
+        matrix too large to factorise, whose bound rests on Lanczos from a random start.
     """
 
     def __init__(
@@ -50,8 +58,12 @@ class EigenvectorOracle(PricingOracle[RankOne, Duals]):
         self._last_top = np.zeros(rows.dimension)
         self._gain_when_proven = math.inf
         self._calls_since_proof = 0
+        self._steps = _FEWEST_STEPS
+        self.failure_probability = 0.0
 
     def price(self, duals: Duals) -> Priced[RankOne]:
+        if not self.is_dense and isinstance(duals, MatrixDuals):
+            return self._price_near_span(duals)
         if not self.is_dense and (priced := self._price_by_lanczos(duals)) is not None:
             return priced
         _, vectors = top_eigenpairs(self.rows.weighted_sum(duals.rows), self.n_columns)
@@ -60,16 +72,45 @@ class EigenvectorOracle(PricingOracle[RankOne, Duals]):
     def _columns(self, vectors: Floats) -> list[RankOne]:
         return [RankOne(vector, self.rows) for vector in vectors.T.copy()]
 
+    def _price_near_span(self, duals: MatrixDuals) -> Priced[RankOne]:
+        """A short search, and a proof once the gain is within the tolerance or one is overdue."""
+        from mgen.numerics import lanczos
+
+        matrix, size = self.rows.operator(duals.rows), self.rows.dimension
+        self._calls_since_proof += 1
+        while True:
+            start = self._last_top + self._random.normal(size=size) / math.sqrt(size)
+            values, vectors = lanczos.top_ritz_pairs(
+                matrix, start, duals.span, self._steps, self.n_columns
+            )
+            self._last_top, columns = vectors[:, 0], self._columns(vectors)
+            gain = float(values[0]) + duals.block_dual
+            is_close = gain < 0.8 * duals.tolerance
+            if not is_close and self._calls_since_proof < _CALLS_BETWEEN_PROOFS:
+                break
+            ceiling = (duals.tolerance if is_close else 2 * gain) - duals.block_dual
+            is_proven = lanczos.factorises_below(ceiling, matrix)
+            if is_proven is None:
+                ceiling = lanczos.probable_ceiling(matrix, (ceiling - values[0]) / 2, self._random)
+                self.failure_probability += lanczos.FAILURE_PROBABILITY
+            if is_proven is not False:
+                self._calls_since_proof = 0
+                return Priced(columns, reduced_cost_bound=-ceiling - duals.block_dual)
+            is_exhausted, self._steps = (
+                self._steps == _MOST_STEPS,
+                min(2 * self._steps, _MOST_STEPS),
+            )
+            if gain > 0.01 * duals.tolerance or is_exhausted:
+                break
+        # A weak bound is better than none, should the run be stopped here.
+        return Priced(columns, reduced_cost_bound=-lanczos.disc_ceiling(matrix) - duals.block_dual)
+
     def _price_by_lanczos(self, duals: Duals) -> Priced[RankOne] | None:
         """None when Lanczos fails, or the factorisation shows that it missed the top."""
-        from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+        from scipy.sparse.linalg import ArpackError, eigsh
 
         size = self.rows.dimension
-        in_use = duals.rows.nonzero()[0]
-        rows, weights = self.rows.subset(in_use), duals.rows[in_use]
-        matrix = LinearOperator(
-            (size, size), lambda z: rows.at(z.reshape(size, 1)).multiply(weights), dtype=float
-        )
+        matrix = self.rows.operator(duals.rows)
         start = self._last_top + self._random.normal(size=size) / math.sqrt(size)
         try:
             values, vectors = eigsh(

@@ -1,0 +1,1 @@
+"""Semidefinite programs with a bounded trace."""

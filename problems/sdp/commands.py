@@ -1,0 +1,54 @@
+"""`mgen solve sdp` and `mgen solve maxcut`. They import late, so that `mgen --help` stays quick."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_Gap = Annotated[float, typer.Option(min=0, help="The relative gap at which to stop.")]
+_TimeLimit = Annotated[float | None, typer.Option(min=0, help="Seconds.")]
+_FIELDS = ("status", "message", "objective", "bound", "gap", "seconds")
+
+
+def sdp(
+    file: Annotated[Path, typer.Argument(help="An SDPA sparse file.")],
+    relax: Annotated[bool, typer.Option("--relax", help="An SDP is its own relaxation.")] = False,
+    gap: _Gap = 1e-4,
+    time_limit: _TimeLimit = None,
+    trace_bound: Annotated[
+        float | None, typer.Option(help="Limit the trace, where the constraints do not.")
+    ] = None,
+) -> dict[str, Any]:
+    """Solve a semidefinite program with a bounded trace."""
+    from .readers import read_sdpa
+    from .solve import solve_sdp
+
+    program = read_sdpa(file)
+    return _report(solve_sdp(program, trace_bound=trace_bound, gap=gap, time_limit=time_limit))
+
+
+def maxcut(
+    file: Annotated[Path, typer.Argument(help="A Gset graph.")],
+    relax: Annotated[bool, typer.Option("--relax", help="Stop at the SDP bound.")] = False,
+    gap: _Gap = 1e-4,
+    time_limit: _TimeLimit = None,
+) -> dict[str, Any]:
+    """Find a heavy cut of a graph, and a bound on the heaviest."""
+    from .graphs import max_cut, max_cut_sdp
+    from .readers import read_gset
+    from .solve import solve_sdp
+
+    graph = read_gset(file)
+    if relax:
+        return _report(solve_sdp(max_cut_sdp(graph), gap=gap, time_limit=time_limit))
+    cut = max_cut(graph, gap=gap, time_limit=time_limit)
+    return {name: getattr(cut, name) for name in _FIELDS} | {
+        "failure_probability": cut.relaxation.failure_probability,
+        "solution": cut.sides.tolist(),
+    }
+
+
+def _report(result: Any) -> dict[str, Any]:
+    names = (*_FIELDS, "violation", "trace_bound", "failure_probability")
+    solution = None if result.objective is None else result.factor.tolist()
+    return {name: getattr(result, name) for name in names} | {"solution": solution}

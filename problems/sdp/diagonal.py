@@ -1,0 +1,92 @@
+"""The master for an SDP whose only constraints fix the diagonal, as max-cut's do."""
+
+from __future__ import annotations
+
+import math
+import time
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import mgen
+from mgen import Floats, Indices
+
+from .master import FactoredMaster
+
+_SWEEPS_AT_ONCE, _MOST_SWEEPS = 5, 2000
+
+
+class DiagonalMaster(FactoredMaster):
+    """Over-relaxed coordinate ascent on the rows of L, which keep their lengths: X is feasible."""
+
+    _momentum = 0.7
+    _movement = math.inf  # of the last sweep
+    _sweeps = 0
+
+    @cached_property
+    def _pulls(self) -> Any:
+        """The cost to maximise, without its diagonal, which is constant."""
+        pulls = self.rows.sparse_sum(np.r_[-self.sign, np.zeros(self.rows.n_rows - 1)])
+        pulls.data[self.rows.first == self.rows.second] = 0
+        pulls = pulls.copy()  # its indices are shared with the rows
+        pulls.eliminate_zeros()
+        return pulls
+
+    def improve(self, dual_error: float, deadline: float) -> Floats:
+        assert self.trace.diagonal is not None
+        pulls, lengths = self._pulls, np.sqrt(self.trace.diagonal)
+        self.factor = np.ascontiguousarray(self.factor)
+        if self._last is None:
+            target = 1e-4 * self.trace.bound
+        else:
+            # The dual error is about proportional to the length of a sweep's move.
+            wanted = 0.5 * self._last.tolerance * self.trace.bound
+            target = self._movement * min(max(wanted / (dual_error or wanted or 1), 0.03), 0.5) ** 2
+        for _ in range(_MOST_SWEEPS // _SWEEPS_AT_ONCE):
+            self._movement = _sweep(
+                self.factor, lengths, pulls.indptr, pulls.indices, pulls.data, self._momentum
+            )
+            self._sweeps += _SWEEPS_AT_ONCE
+            # A problem that takes many sweeps is ill-conditioned, and gains from more momentum.
+            self._momentum = min(max(1 - 12 / self._sweeps, 0.7), 0.97)
+            if self._movement <= target or time.perf_counter() >= deadline:
+                break
+        return np.zeros(self.rows.n_rows - 1)
+
+
+@mgen.compiled(fastmath=True)
+def _sweep(
+    factor: Floats,
+    lengths: Floats,
+    starts: Indices,
+    neighbours: Indices,
+    pulls: Floats,
+    momentum: float,
+) -> float:
+    """Turn each row toward, and past, the pull of the others. Returns the last sweep's ‖ΔL‖²."""
+    rank = factor.shape[1]
+    pull = np.empty(rank)
+    movement = 0.0
+    for _ in range(_SWEEPS_AT_ONCE):
+        movement = 0.0
+        for node in range(len(factor)):
+            pull[:] = 0.0
+            for entry in range(starts[node], starts[node + 1]):
+                other, weight = factor[neighbours[entry]], pulls[entry]
+                for axis in range(rank):
+                    pull[axis] += weight * other[axis]
+            row, strength, squared = factor[node], 0.0, 0.0
+            for axis in range(rank):
+                strength += pull[axis] ** 2
+            if strength == 0.0:
+                continue
+            scale = (1 + momentum) * lengths[node] / math.sqrt(strength)
+            for axis in range(rank):
+                pull[axis] = scale * pull[axis] - momentum * row[axis]
+                squared += pull[axis] ** 2
+            scale = lengths[node] / math.sqrt(squared)
+            for axis in range(rank):
+                movement += (scale * pull[axis] - row[axis]) ** 2
+                row[axis] = scale * pull[axis]
+    return movement

@@ -1,0 +1,125 @@
+"""Sparse matrices and operators as the rows of matrix generation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import mgen
+from mgen import Floats, Indices
+
+
+class SparseRows(mgen.MatrixRows):
+    """Symmetric matrices, stored over the union of their patterns.
+
+    Parameters
+    ----------
+    table : CSR array of shape (m, len(places))
+        Each matrix's entries.
+    places : array
+        The entries' ascending positions, row · dimension + column, in both triangles.
+    operators : mapping from row number to LinearOperator
+        The matrices known only by their products, whose rows of `table` are empty.
+    """
+
+    def __init__(
+        self, table: Any, places: Indices, dimension: int, operators: Mapping[int, Any]
+    ) -> None:
+        self.table, self.places, self.operators = table, places, operators
+        self.n_rows, self.dimension = table.shape[0], dimension
+        self.first, self.second = np.divmod(places, dimension)
+        self.is_crowded = 8 * len(places) > dimension**2  # then dense products are faster
+        self._starts = np.searchsorted(self.first, np.arange(dimension + 1))
+        self._transposed = table.T
+
+    @property
+    def is_dense(self) -> bool:
+        return False  # `at` is cheaper than a dense sum at every size
+
+    def at(self, factor: Floats) -> SparseValues:
+        return SparseValues(self, factor)
+
+    def sparse_sum(self, weights: Floats) -> Any:
+        """Σ w_r A_r without the operators, as a CSR array."""
+        content = self._transposed @ weights, self.second, self._starts
+        return sparse.csr_array(content, shape=(self.dimension, self.dimension))
+
+    def dense_sum(self, weights: Floats) -> Floats:
+        """The same, of shape (D, D)."""
+        total = np.zeros(self.dimension**2)
+        total[self.places] = self._transposed @ weights
+        return total.reshape(self.dimension, -1)
+
+    def build_sum(self, weights: Floats) -> Floats:
+        total = self.dense_sum(weights)
+        for row, operator in self.operators.items():
+            total += weights[row] * (operator @ np.eye(self.dimension))
+        return total
+
+    def weighted_sum(self, weights: Floats) -> Floats:
+        return self.build_sum(weights)
+
+    def operator(self, weights: Floats) -> Any:
+        return super().operator(weights) if self.operators else self.sparse_sum(weights)
+
+    def subset(self, rows: Indices) -> SparseRows:
+        numbered = enumerate(rows.tolist())
+        operators = {new: self.operators[old] for new, old in numbered if old in self.operators}
+        return SparseRows(self.table[rows], self.places, self.dimension, operators)
+
+    def norms(self) -> Floats:
+        """The Frobenius norms, of shape (m,). An operator's is estimated from random products."""
+        norms = np.sqrt(self.table.power(2).sum(axis=1))
+        for row, operator in self.operators.items():
+            probes = np.random.default_rng(0).normal(size=(self.dimension, 16))
+            norms[row] = np.linalg.norm(operator @ probes) / 4
+        return norms
+
+
+class SparseValues(mgen.RowValues):
+    """`SparseRows` at L Lᵀ."""
+
+    def __init__(self, rows: SparseRows, factor: Floats) -> None:
+        self._rows, self._factor = rows, np.ascontiguousarray(factor)
+        if rows.is_crowded:
+            entries = (self._factor @ self._factor.T).take(rows.places)
+        else:
+            entries = _entries(self._factor, rows.first, rows.second)
+        self.values = rows.table @ entries
+        self._products = {row: operator @ factor for row, operator in rows.operators.items()}
+        for row, product in self._products.items():
+            self.values[row] = np.vdot(factor, product)
+
+    def multiply(self, weights: Floats) -> Floats:
+        rows = self._rows
+        total = (rows.dense_sum if rows.is_crowded else rows.sparse_sum)(weights) @ self._factor
+        for row, product in self._products.items():
+            total += weights[row] * product
+        return total
+
+    def sensitivities(self) -> Floats:
+        lengths = np.square(self._factor).sum(axis=1)
+        squares = self._rows.table.power(2) @ lengths[self._rows.second]
+        for row, product in self._products.items():
+            squares[row] = np.vdot(product, product)
+        return squares
+
+    def curvature(self, weights: Floats, diagonal: bool) -> tuple[Floats, Floats]:
+        size, rank = self._factor.shape
+        left = np.full(size, weights @ self.sensitivities() / size)  # the isotropic estimate
+        return left if diagonal else np.diag(left), np.eye(rank) / rank
+
+
+@mgen.compiled(fastmath=True)
+def _entries(factor: Floats, first: Indices, second: Indices) -> Floats:
+    """The entries (first, second) of L Lᵀ."""
+    entries = np.empty(len(first))
+    for place in range(len(first)):
+        left, right, total = factor[first[place]], factor[second[place]], 0.0
+        for axis in range(len(left)):
+            total += left[axis] * right[axis]
+        entries[place] = total
+    return entries

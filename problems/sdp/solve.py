@@ -1,0 +1,210 @@
+"""Solving an SDP by matrix generation."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+import mgen
+from mgen import Floats, Status
+
+from .diagonal import DiagonalMaster
+from .lagrangian import LagrangianMaster
+from .master import FactoredMaster, Tolerances
+from .program import SDP
+from .trace import Trace, implied_trace
+
+_LARGEST_DENSE = 200
+
+
+@dataclass(eq=False)
+class SDPResult:
+    """A low-rank solution of an SDP, and what is proven about it.
+
+    Attributes
+    ----------
+    status : Status
+    message : str
+    objective : float or None
+        ⟨cost, X⟩. None while X violates the constraints by more than the tolerance.
+    bound : float or None
+        A proven bound on the optimum.
+    factor : array of shape (n, rank)
+        L, with X = L Lᵀ.
+    violation : float
+        The most by which X misses a constraint, in that constraint's units.
+    duals : array of shape (m,) or None
+        The y that proves `bound`: ±cost − Σ y_i A_i ⪰ 0, with + when minimising. A given
+        `trace_bound` is one more constraint, the last.
+    trace_bound : float
+    is_trace_bound_active : bool
+        X reaches a given `trace_bound`, so the SDP without it may have a better optimum.
+    failure_probability : float
+        The chance that `bound` is false: 0 unless the matrix was too large to factorise.
+    history : History
+    seconds : float
+    """
+
+    status: Status
+    message: str
+    objective: float | None
+    bound: float | None
+    factor: Floats = field(repr=False)
+    violation: float
+    duals: Floats | None = field(repr=False)
+    trace_bound: float
+    is_trace_bound_active: bool = False
+    failure_probability: float = 0.0
+    history: mgen.History = field(default_factory=mgen.History, repr=False)
+    seconds: float = 0.0
+
+    @property
+    def gap(self) -> float | None:
+        """|objective − bound| / max(|objective|, |bound|), or None while either is missing."""
+        return mgen.relative_gap(self.objective, self.bound)
+
+
+def solve_sdp(
+    program: SDP,
+    *,
+    trace_bound: float | None = None,
+    gap: float = 1e-4,
+    absolute_gap: float | None = None,
+    feasibility: float = 1e-5,
+    time_limit: float | None = None,
+    max_iterations: int = 1000,
+    progress: bool = False,
+) -> SDPResult:
+    """Solve an SDP whose trace is bounded.
+
+    Parameters
+    ----------
+    trace_bound : float or None
+        Adds the constraint Tr X ≤ this. Needed where the constraints show no bound.
+    absolute_gap : float or None
+        For optima near zero. The default is 1e-8 · ‖cost‖ · size / √n, in the Frobenius norm.
+        The size is the trace if that is fixed, and otherwise the median of the nonzero
+        |right-hand side| / ‖A_i‖, or the trace bound if that is less.
+    feasibility : float
+        Constraint i may be violated by this times ‖A_i‖ · size / √n.
+    gap, time_limit, max_iterations, progress
+        As for `mgen.solve`.
+    """
+    started = time.perf_counter()
+    if not isinstance(program, SDP):
+        raise TypeError(f"solve_sdp takes an SDP, not a {type(program).__name__}")
+    if not 0 < feasibility < 1:
+        raise ValueError(f"feasibility must be between 0 and 1, not {feasibility!r}")
+    options: dict[str, Any] = {"gap": gap, "max_iterations": max_iterations, "progress": progress}
+    mgen.Options(absolute_gap=absolute_gap or 0, time_limit=time_limit, **options)  # checks them
+    given = program
+    if trace_bound is not None:
+        program = program.with_trace_at_most(trace_bound)
+    norms = program.rows.norms()
+    is_blank = norms == 0
+    norms[is_blank] = 1.0
+    trace = implied_trace(program, norms[1:])
+    if trace.bound <= 0:
+        result = _at_zero(program, trace)
+    else:
+        size = _typical_size(given, trace, norms[1 : given.rows.n_rows])
+        units = norms * size / math.sqrt(program.dimension)
+        absolute_gap = 1e-8 * units[0] if absolute_gap is None else absolute_gap
+        tolerances = Tolerances(gap, absolute_gap, feasibility * units[1:])
+        is_plain = program.rows.n_rows == program.dimension + 1 and not program.rows.operators
+        master = (
+            DiagonalMaster(program, trace, size, tolerances)
+            if is_plain and trace.diagonal is not None
+            else LagrangianMaster(program, trace, size, tolerances, norms)
+        )
+        # No X within the trace bound is worse than this. An operator's norm is only an estimate.
+        worst = trace.bound * norms[0] * (1e3 if 0 in program.rows.operators else 2)
+        deadline = started + (math.inf if time_limit is None else time_limit)
+        with mgen.one_blas_thread:
+            result = _generate(master, worst, deadline, options)
+    if trace_bound is not None:
+        if result.status is Status.INFEASIBLE:
+            result.message += f" with a trace of at most {trace_bound:g}"
+        elif not trace.is_fixed and np.square(result.factor).sum() > 0.99 * trace_bound:
+            result.is_trace_bound_active = True
+            result.message += "; the trace bound is active, so a larger one may give a better value"
+    result.seconds = time.perf_counter() - started
+    return result
+
+
+def _typical_size(program: SDP, trace: Trace, norms: Floats) -> float:
+    """A guess of the trace that a loose bound does not inflate."""
+    sides = np.abs([program.lower, program.upper]) / norms
+    sides = sides[(sides > 0) & (sides < np.inf)]
+    if trace.is_fixed or not len(sides):
+        return trace.bound
+    return min(float(np.median(sides)), trace.bound)
+
+
+def _at_zero(program: SDP, trace: Trace) -> SDPResult:
+    """The answer where the trace bound leaves no matrix but 0."""
+    factor = np.zeros((program.dimension, 0))
+    violation = float(program.excess(np.zeros(len(program.lower))).max())
+    if violation:
+        message = "no matrix satisfies the constraints"
+        return SDPResult(Status.INFEASIBLE, message, None, None, factor, violation, None, 0.0)
+    message = "only X = 0 satisfies the constraints"
+    return SDPResult(Status.OPTIMAL, message, 0.0, 0.0, factor, 0.0, None, trace.bound)
+
+
+def _generate(
+    master: FactoredMaster, worst: float, deadline: float, options: dict[str, Any]
+) -> SDPResult:
+    program, trace, sign = master.program, master.trace, master.sign
+    is_small = program.dimension <= _LARGEST_DENSE
+    n_columns = 4 if isinstance(master, DiagonalMaster) else 16  # more constraints, higher rank
+    oracle = mgen.EigenvectorOracle(program.rows, n_columns, "dense" if is_small else "lanczos")
+
+    def is_infeasible(record: Any) -> bool:
+        return record.objective is None and record.bound is not None and sign * record.bound > worst
+
+    for retries_left in (3, 2, 1, 0):
+        try:
+            run = mgen.solve(
+                master,
+                oracle,
+                absolute_gap=master.tolerances.absolute_gap,
+                time_limit=max(deadline - time.perf_counter(), 0.0),
+                tolerance=1e-13,
+                callback=is_infeasible,
+                **options,
+            )
+            break
+        except mgen.OracleError:
+            # The bound has shown that an accepted violation was worth more than its duals said.
+            if not retries_left or isinstance(master, DiagonalMaster):
+                raise
+            master.tolerances.violations /= 100
+
+    factor = master.factor if run.objective is None else mgen.factor_of(run.columns, run.weights)
+    values = program.rows.at(factor).values
+    status, bound, duals = run.status, run.bound, None
+    message = run.message.replace("solve again with the same master to go on", "the gap is open")
+    if is_infeasible(run):
+        status, message, bound = Status.INFEASIBLE, "no matrix satisfies the constraints", None
+    elif run.objective is None:
+        message = "no matrix found so far satisfies the constraints closely enough"
+    if bound is not None and run.duals is not None:
+        top = (program.dual_objective(run.duals.rows[1:]) - sign * bound) / trace.bound
+        duals = run.duals.rows[1:] - top * trace.proof
+    return SDPResult(
+        status,
+        message,
+        None if run.objective is None else float(values[0]),
+        bound,
+        factor,
+        float(program.excess(values[1:]).max()),
+        duals,
+        trace.bound,
+        failure_probability=oracle.failure_probability,
+        history=run.history,
+    )
