@@ -39,7 +39,7 @@ def measure(
     if n_components:
         points = PCA(n_components, random_state=0).fit_transform(points)
     triplets = mine_triplets(points, labels, n_neighbors)
-    PSDBoost().fit_triplets(points[:, :200], triplets[:500])  # loads the compiled code
+    PSDBoost(0.3).fit_triplets(points[:, :200], triplets[:500])  # loads the compiled code
     seconds, model = timed(lambda: PSDBoost(**options).fit_triplets(points, triplets))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     gap = f"{recomputed_gap(model, points, triplets):.0e}"

@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
@@ -18,12 +17,12 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 import mgen
 from mgen import Floats
 
+from ..dense import dense
 from ..one_vs_one import OneVsOneClassifier
 from .choice import choose_nu
 from .learners import LearnerOracle
 from .stumps import Stump, StumpOracle, add_votes
 
-_MAX_DENSE_CELLS = 500_000_000
 _ZERO_MARGIN = 1e-7
 
 
@@ -101,7 +100,7 @@ class LPBoostClassifier(OneVsOneClassifier):
         self._check_parameters()
         deadline = time.perf_counter() + (math.inf if self.time_limit is None else self.time_limit)
         X, y = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr")
-        points, random = _dense(X), check_random_state(self.random_state)
+        points, random = dense(X), check_random_state(self.random_state)
         kept, weights, pairs = self._split(y, sample_weight)
         results, nus = [], []
         ends = pairs.problems.starts[1:-1]
@@ -212,7 +211,7 @@ class LPBoostClassifier(OneVsOneClassifier):
             )
 
     def _decide(self, X: Any) -> Floats:
-        points = _dense(validate_data(self, X, dtype=np.float64, accept_sparse="csr", reset=False))
+        points = dense(validate_data(self, X, dtype=np.float64, accept_sparse="csr", reset=False))
         sums = np.zeros((len(self.results_), len(points)))
         is_stump = np.array([isinstance(learner, Stump) for learner in self.estimators_])
         stumps = [learner for learner in self.estimators_ if isinstance(learner, Stump)]
@@ -221,14 +220,3 @@ class LPBoostClassifier(OneVsOneClassifier):
         for place in np.flatnonzero(~is_stump):
             sums[pairs[place]] += weights[place] * self.estimators_[place].predict(points)
         return -sums.T
-
-
-def _dense(points: Any) -> Floats:
-    if not sparse.issparse(points):
-        return points
-    if math.prod(points.shape) > _MAX_DENSE_CELLS:
-        raise ValueError(
-            f"LPBoost makes sparse input dense, and takes at most {_MAX_DENSE_CELLS:,} cells, "
-            f"not {points.shape[0]:,} × {points.shape[1]:,}"
-        )
-    return points.toarray()

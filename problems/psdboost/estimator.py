@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+import math
+import time
 import warnings
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array, check_random_state, check_scalar
+from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 import mgen
 from mgen import Floats, Indices
 
+from ..dense import dense
+from .metric import MahalanobisMetric
 from .span import Span, find_span
-from .triplets import check_triplets, mine_triplets
+from .triplets import check_triplets, mine_triplets, unstack
+from .tuning import Step, tune_on_labels, tune_on_triplets
+
+_Map = Callable[[Floats], Floats]
 
 
-class PSDBoost(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class PSDBoost(MahalanobisMetric):
     """Learn a Mahalanobis metric M ⪰ 0, with trace one, that maximises a soft margin on triplets.
 
     The triplet (i, j, k) has the margin d_M(x_i, x_k)² − d_M(x_i, x_j)². The objective is the mean
@@ -29,20 +37,24 @@ class PSDBoost(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
     Parameters
     ----------
-    nu : float in (0, 1]
+    nu : float in (0, 1], or "auto"
+        A number means the paper's problem on the features as they are. "auto" frees the features of
+        their units, chooses ν and a shrinkage, and mines the triplets again as the metric improves.
     n_components : int or None
         Keep only this many leading directions of M, rescaled to trace one. None keeps its rank.
     n_neighbors : int
         `fit` pairs this many neighbours of each point with this many impostors.
     max_triplets : int or None
-        `fit` draws this many at random from the triplets that it mined, if there are more.
+        Where `fit` would mine more, it draws the anchors at random.
     master : "factored" or "lp"
         "lp" is the paper's master over fixed rank-one columns, and far slower.
     columns_per_iteration : int or None
         How many eigenvectors the oracle returns. None chooses from the dimension.
     epsilon : float
         Stop when no eigenvalue exceeds the master's dual π by more than this.
-    gap, time_limit, max_iterations, max_columns, stabilization, callback, progress
+    time_limit : float or None
+        Seconds for the whole fit.
+    gap, max_iterations, max_columns, stabilization, callback, progress
         Passed to `mgen.solve`.
     absolute_gap : float or None
         None is `gap` / 1000 times the least mean squared difference along a feature, so that an
@@ -55,13 +67,15 @@ class PSDBoost(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     components_ : array of shape (n_components, n_features)
         L with M = LᵀL. Its rows are orthogonal, and the longest comes first.
     result_ : mgen.Result
-        `duals.rows` holds one weight a triplet. Each column's `payload` is its unit vector.
+        `duals.rows` holds one weight a triplet. Each column's `payload` is its direction.
+    nu_, shrinkage_ : float
+        Those of the last problem solved, which `result_` describes.
     n_iter_ : int
     """
 
     def __init__(
         self,
-        nu: float = 0.3,
+        nu: Any = "auto",
         *,
         n_components: int | None = None,
         n_neighbors: int = 3,
@@ -96,75 +110,50 @@ class PSDBoost(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         self.progress = progress
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike) -> Self:
         """Mine triplets from the points X (n, D) and their classes y (n,), and learn the metric."""
-        points, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
-        self._check_parameters()
+        points, labels = validate_data(
+            self, X, y, dtype=np.float64, accept_sparse="csr", ensure_min_samples=2
+        )
+        deadline, points = self._check_parameters(), dense(points)
         check_classification_targets(labels)
         classes, labels = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
             raise ValueError("y has only one class, so no point has an impostor")
-        triplets = mine_triplets(points, labels, self.n_neighbors)
-        if self.max_triplets is not None and len(triplets) > self.max_triplets:
-            random = check_random_state(self.random_state)
-            triplets = triplets[np.sort(random.permutation(len(triplets))[: self.max_triplets])]
-        return self._fit(points, triplets)
+        anchors = np.arange(len(points))
+        if self.max_triplets is not None and len(points) * self.n_neighbors**2 > self.max_triplets:
+            drawn = check_random_state(self.random_state).permutation(len(points))
+            anchors = np.sort(drawn[: math.ceil(self.max_triplets / self.n_neighbors**2)])
 
-    def fit_triplets(self, X: ArrayLike, triplets: ArrayLike | None = None) -> Self:
+        def mine(mapped: Floats) -> Indices:
+            return mine_triplets(mapped, labels, self.n_neighbors, anchors)[: self.max_triplets]
+
+        with mgen.blas_threads_for(len(points) * points.shape[1] ** 2):
+            if self.nu == "auto":
+                return self._fit_step(tune_on_labels(points, labels, mine, deadline), deadline)
+            return self._fit_as_given(points, mine(points), deadline)
+
+    def fit_triplets(self, X: Any, triplets: ArrayLike | None = None) -> Self:
         """Learn the metric from given triplets: anchor, the nearer point, the farther point.
 
         Pass points X (n, D) and row numbers (m, 3), or only the points themselves as (m, 3, D).
         """
-        if triplets is None:
-            stacked = np.asarray(X)
-            if stacked.ndim != 3 or stacked.shape[1] != 3:
-                raise ValueError(
-                    "pass X (n, D) with triplets (m, 3), or one array of shape (m, 3, D); "
-                    f"got only an array of shape {stacked.shape}"
-                )
-            X = stacked.reshape(3 * len(stacked), stacked.shape[2])
-            triplets = np.arange(3 * len(stacked)).reshape(-1, 3)
-        points = validate_data(self, X, dtype=np.float64)
-        self._check_parameters()
-        return self._fit(points, check_triplets(triplets, len(points)))
+        X, triplets = unstack(X, triplets)
+        points = validate_data(self, X, dtype=np.float64, accept_sparse="csr")
+        deadline, points = self._check_parameters(), dense(points)
+        rows = check_triplets(triplets, len(points))
+        with mgen.blas_threads_for(min(len(points), rows.size) * points.shape[1] ** 2):
+            if self.nu == "auto":
+                return self._fit_step(tune_on_triplets(points, rows, deadline), deadline)
+            return self._fit_as_given(points, rows, deadline)
 
-    def transform(self, X: ArrayLike) -> Floats:
-        """Map X (n, D) to (n, n_components), where Euclidean distance is the learned one."""
-        check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False) @ self.components_.T
-
-    def get_mahalanobis_matrix(self) -> Floats:
-        """M, of shape (D, D), with trace one."""
-        check_is_fitted(self)
-        return self.components_.T @ self.components_
-
-    def pair_distance(self, pairs: ArrayLike) -> Floats:
-        """The learned distance, not squared, within each of the pairs (n, 2, D)."""
-        check_is_fitted(self)
-        points = check_array(pairs, dtype=np.float64, allow_nd=True, ensure_2d=False)
-        if points.shape[1:] != (2, self.n_features_in_):
-            raise ValueError(
-                f"pairs must have shape (n, 2, {self.n_features_in_}), not {points.shape}"
-            )
-        return np.linalg.norm((points[:, 0] - points[:, 1]) @ self.components_.T, axis=1)
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.components_)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "components_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
-
-    def _check_parameters(self) -> None:
+    def _check_parameters(self) -> float:
+        """Check them, and return the `time.perf_counter()` reading at which time runs out."""
         if self.master not in ("factored", "lp"):
             raise ValueError(f"master must be 'factored' or 'lp', not {self.master!r}")
-        mgen.SoftMargin(1, self.nu)
-        mgen.Options(gap=self.gap)
+        if self.nu != "auto":
+            mgen.SoftMargin(1, self.nu)
+        mgen.Options(gap=self.gap, time_limit=self.time_limit)
         check_scalar(self.n_neighbors, "n_neighbors", Integral, min_val=1)
         for name, most in (
             ("n_components", self.n_features_in_),
@@ -173,61 +162,73 @@ class PSDBoost(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         ):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=1, max_val=most)
+        return time.perf_counter() + (math.inf if self.time_limit is None else self.time_limit)
 
-    def _fit(self, points: Floats, triplets: Indices) -> Self:
-        with mgen.blas_threads_for(min(len(points), triplets.size) * points.shape[1] ** 2):
-            span = find_span(points, triplets)
-            result = self._solve(span)
+    def _fit_as_given(self, points: Floats, triplets: Indices, deadline: float) -> Self:
+        span = find_span(points, triplets)
+        self.nu_, self.shrinkage_ = float(self.nu), 0.0
+        lift = partial(span.lift, n_features=self.n_features_in_)
+        return self._fit_span(span, lift, lift, deadline)
+
+    def _fit_step(self, step: Step, deadline: float) -> Self:
+        self.nu_, self.shrinkage_ = step.nu, step.shrinkage
+
+        def lift(vectors: Floats) -> Floats:
+            return step.basis @ step.span.lift(vectors, step.basis.shape[1])
+
+        return self._fit_span(step.span, lift, step.factor, deadline)
+
+    def _fit_span(self, span: Span, lift: _Map, to_metric: _Map, deadline: float) -> Self:
+        """Solve. `lift` maps vectors to the user's features, and `to_metric` the solved factor."""
+        result = self._solve(span, deadline)
         if result.objective is None:
             raise RuntimeError(f"no metric was found before the run ended as {result.status}")
-
         columns, weights = zip(*result.expand(), strict=True)
-        vectors, weights = mgen.spectral_form(mgen.factor_of(columns, np.array(weights)))
-        vectors = span.lift(vectors, self.n_features_in_)
-        # The sign of an eigenvector is arbitrary. Fixing it makes `transform` repeatable.
-        vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(weights))])
-        count = self.n_components or len(weights)
-        self.components_ = np.zeros((count, self.n_features_in_))
-        self.components_[: len(weights)] = (vectors * np.sqrt(weights)).T[:count]
-        self.components_ /= np.linalg.norm(self.components_)
-        self.result_ = result.with_columns(lambda column: self._detached(column, span))
-        self.n_iter_ = len(result.history)
+        self._set_components(
+            to_metric(mgen.factor_of(columns, np.array(weights))), self.n_components
+        )
+
+        def detached(column: mgen.Column) -> mgen.Column:
+            """In the user's features, and without its reference to the training data."""
+            margins = column.coefficients if self.master == "lp" else ()
+            return mgen.Column(0, margins, payload=lift(column.payload[:, None])[:, 0])
+
+        self.result_, self.n_iter_ = result.with_columns(detached), len(result.history)
         if result.status not in (mgen.Status.OPTIMAL, mgen.Status.CONVERGED):
             warnings.warn(
                 f"PSDBoost ended as {result.status} with a gap of {result.gap}. "
                 "The best metric found is kept.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return self
 
-    def _solve(self, span: Span) -> mgen.Result[Any, mgen.Duals]:
+    def _solve(self, span: Span, deadline: float) -> mgen.Result[Any, mgen.Duals]:
         rows, is_factored = span.rows, self.master == "factored"
         master: mgen.MasterProblem[Any, mgen.Duals]
         if is_factored:
-            master = mgen.FactoredMarginMaster(rows, self.nu)
+            master = mgen.FactoredMarginMaster(rows, self.nu_)
             n_columns = 8 + rows.dimension // 16 if rows.is_dense else 24
         else:
-            master, n_columns = mgen.SoftMarginMaster(rows.n_rows, self.nu), 4
+            master, n_columns = mgen.SoftMarginMaster(rows.n_rows, self.nu_), 4
         absolute_gap = self.absolute_gap
         if absolute_gap is None:
             absolute_gap = 1e-3 * self.gap * span.smallest_variance
+        oracle = mgen.EigenvectorOracle(rows, self.columns_per_iteration or n_columns)
+        if deadline < math.inf:
+            # So that the first iteration has a solution, however late it is.
+            master.add_columns(oracle.price(mgen.Duals(np.ones(rows.n_rows), -1.0)).columns[:1])
         return mgen.solve(
             master,
-            mgen.EigenvectorOracle(rows, self.columns_per_iteration or n_columns),
+            oracle,
             gap=self.gap,
             absolute_gap=absolute_gap,
             min_improvement=self.epsilon,
             patience=100 if is_factored else mgen.Options.patience,
-            time_limit=self.time_limit,
+            time_limit=max(deadline - time.perf_counter(), 0.0),
             max_iterations=self.max_iterations,
             max_columns=self.max_columns,
             stabilization=self.stabilization,
             callback=self.callback,
             progress=self.progress,
         )
-
-    def _detached(self, column: mgen.Column, span: Span) -> mgen.Column:
-        """The column in the user's features, and without its reference to the training data."""
-        vector = span.lift(column.payload[:, None], self.n_features_in_)[:, 0]
-        return mgen.Column(0, column.coefficients if self.master == "lp" else (), payload=vector)

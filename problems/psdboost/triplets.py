@@ -2,35 +2,44 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.neighbors import NearestNeighbors
 
 from mgen import Floats, Indices
 
+from .neighbors import find_neighbors
 
-def mine_triplets(points: Floats, labels: Indices, n_neighbors: int) -> Indices:
-    """Pair each point's nearest neighbours in its class with its nearest outside it.
 
-    Returns (m, 3) row numbers, up to n_neighbors² triplets a point. The only member of a class
-    has no neighbour, and serves only as an impostor.
+def mine_triplets(
+    points: Floats, labels: Indices, n_neighbors: int, anchors: Indices | None = None
+) -> Indices:
+    """Pair each anchor's nearest neighbours in its class with its nearest outside it.
+
+    Returns (m, 3) row numbers, up to n_neighbors² triplets an anchor. By default every point is
+    one. The only member of a class has no neighbour, and serves only as an impostor.
     """
-    points = points - points.mean(axis=0)  # distances come from products, which an offset spoils
-    triplets = []
-    for label in np.unique(labels):
-        members, others = np.flatnonzero(labels == label), np.flatnonzero(labels != label)
-        if len(members) < 2:
-            continue
-        inside = NearestNeighbors(n_neighbors=min(n_neighbors, len(members) - 1))
-        outside = NearestNeighbors(n_neighbors=min(n_neighbors, len(others)))
-        near = members[inside.fit(points[members]).kneighbors(return_distance=False)]
-        far = others[outside.fit(points[others]).kneighbors(points[members], return_distance=False)]
-        roles = np.broadcast_arrays(members[:, None, None], near[:, :, None], far[:, None, :])
-        triplets.append(np.stack(roles, axis=-1).reshape(-1, 3))
-    if not triplets:
+    if anchors is None:
+        anchors = np.arange(len(points))
+    triplets = find_neighbors(points, labels, anchors, min(n_neighbors, len(points))).triplets()
+    if not len(triplets):
         raise ValueError("every class has one sample, so no point has a neighbour in its class")
-    mined = np.concatenate(triplets)
-    return mined[np.argsort(mined[:, 0], kind="stable")]
+    return triplets
+
+
+def unstack(X: Any, triplets: ArrayLike | None) -> tuple[Any, ArrayLike]:
+    """Points (n, D) and row numbers (m, 3), also where X alone holds the points as (m, 3, D)."""
+    if triplets is not None:
+        return X, triplets
+    stacked = np.asarray(X)
+    if stacked.ndim != 3 or stacked.shape[1] != 3:
+        raise ValueError(
+            "pass X (n, D) with triplets (m, 3), or one array of shape (m, 3, D); "
+            f"got only an array of shape {stacked.shape}"
+        )
+    count = 3 * len(stacked)
+    return stacked.reshape(count, stacked.shape[2]), np.arange(count).reshape(-1, 3)
 
 
 def check_triplets(triplets: ArrayLike, n_points: int) -> Indices:

@@ -6,10 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import metric_optimum, random_triplets, recomputed_sides, triplet_differences
+from scipy import sparse
 from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mgen.matrices.rows
@@ -88,13 +93,13 @@ def test_aggregation_converges_and_gives_the_matrix_back():
 
 def test_stacked_triplets_mean_the_same_as_row_numbers():
     points, triplets = random_triplets(0, 30, 5, 60)
-    by_number = PSDBoost(gap=1e-7).fit_triplets(points, triplets)
-    stacked = PSDBoost(gap=1e-7).fit_triplets(points[triplets])
+    by_number = PSDBoost(0.3, gap=1e-7).fit_triplets(points, triplets)
+    stacked = PSDBoost(0.3, gap=1e-7).fit_triplets(points[triplets])
     assert stacked.result_.objective == pytest.approx(by_number.result_.objective)
 
 
 def test_transform_matrix_and_distance_agree():
-    model = PSDBoost().fit(IRIS, SPECIES)
+    model = PSDBoost(0.3).fit(IRIS, SPECIES)
     distances = cdist(IRIS[:1], IRIS, "mahalanobis", VI=model.get_mahalanobis_matrix())[0]
     mapped = model.transform(IRIS)
     matrix = sum(w * np.outer(c.payload, c.payload) for c, w in model.result_.expand())
@@ -130,23 +135,24 @@ def test_small_classes_and_duplicate_points(master):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_no_trace_is_spent_where_differences_vanish(dtype):
+@pytest.mark.parametrize("nu", [0.1, "auto"])
+def test_no_trace_is_spent_where_differences_vanish(dtype, nu):
     random = np.random.default_rng(0)
     free = random.normal(size=(80, 3)) * [1, 10, 0.1]
     points = np.column_stack([free, np.full(80, 7.3), free[:, 0] + free[:, 1]]).astype(dtype)
-    model = PSDBoost(nu=0.1).fit(points, random.integers(0, 2, 80))
-    assert model.result_.objective < -1e-4
+    model = PSDBoost(nu).fit(points, random.integers(0, 2, 80))
+    assert nu == "auto" or model.result_.objective < -1e-4
     assert model.components_ @ [0, 0, 0, 1, 0] == pytest.approx(0)
     assert model.components_ @ [1, 1, 0, 0, -1] == pytest.approx(0, abs=1e-5)
 
 
-@pytest.mark.parametrize("master", ["factored", "lp"])
+@pytest.mark.parametrize(("nu", "master"), [(0.3, "factored"), (0.3, "lp"), ("auto", "factored")])
 @pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1e6, 0), (1, 1e6)])
-def test_units_and_origin_do_not_matter(master, scale, shift):
+def test_units_and_origin_do_not_matter(nu, master, scale, shift):
     points = IRIS + np.random.default_rng(0).normal(0, 0.01, IRIS.shape)
 
     def neighbours(points):
-        mapped = PSDBoost(master=master).fit(points, SPECIES).transform(points)
+        mapped = PSDBoost(nu, master=master).fit(points, SPECIES).transform(points)
         return cdist(mapped, mapped).argsort(axis=1)[:, :4]
 
     assert (neighbours(points * scale + shift) == neighbours(points)).all()
@@ -196,6 +202,64 @@ def test_tables_keep_their_feature_names():
     assert model.transform(table).columns.tolist() == ["psdboost0", "psdboost1"]
 
 
+def test_the_default_beats_euclidean_distance_whatever_each_features_unit():
+    points, labels = load_wine(return_X_y=True)
+    noise = np.random.default_rng(0).normal(size=(len(points), 20))
+    points = np.hstack([points, noise])
+    units = np.logspace(-3, 3, points.shape[1])
+
+    def accuracy(mapper, points):
+        return cross_val_score(
+            make_pipeline(mapper, KNeighborsClassifier(3)), points, labels
+        ).mean()
+
+    assert accuracy(PSDBoost(), points) > accuracy(StandardScaler(), points) + 0.02
+    assert accuracy(PSDBoost(), points * units) == accuracy(PSDBoost(), points)
+
+
+def test_the_default_predicts_unseen_triplets():
+    points, triplets = random_triplets(0, 200, 12, 1500)
+    model = PSDBoost().fit_triplets(points, triplets[:1000])
+    assert model.score_triplets(points, triplets[1000:]) > 0.9
+
+
+def test_triplet_scores_and_the_metric_function():
+    points, triplets = random_triplets(0, 30, 4, 50)
+    model = PSDBoost(0.5).fit_triplets(points, triplets)
+    distance = pickle.loads(pickle.dumps(model.get_metric()))
+    margins = [
+        distance(a, far, squared=True) - distance(a, near) ** 2 for a, near, far in points[triplets]
+    ]
+    assert model.triplet_margins(points, triplets) == pytest.approx(margins)
+    assert (model.predict_triplets(points[triplets]) == np.sign(margins)).all()
+    assert model.score_triplets(points[triplets]) == np.mean(np.array(margins) > 0)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 4))
+def test_mined_triplets_hold_the_nearest_points(seed, count):
+    random = np.random.default_rng(seed)
+    points, labels = random.normal(size=(40, 3)), np.arange(40) % 3
+    distances = cdist(points, points) + np.diag(np.full(40, np.inf))
+    same = labels[:, None] == labels
+    near, far = (
+        np.where(side, distances, np.inf).argsort(axis=1)[:, :count] for side in (same, ~same)
+    )
+    expected = [[row, j, k] for row in range(40) for j in near[row] for k in far[row]]
+    assert mine_triplets(points, labels, count).tolist() == expected
+
+
+def test_sparse_input_means_the_same():
+    matrix = sparse.csr_array(IRIS)
+    mapped = PSDBoost().fit(matrix, SPECIES).transform(matrix)
+    assert mapped == pytest.approx(PSDBoost().fit_transform(IRIS, SPECIES))
+
+
+@pytest.mark.parametrize("nu", [0.3, "auto"])
+def test_no_time_at_all_still_gives_a_metric(nu):
+    with pytest.warns(ConvergenceWarning, match="time_limit"):
+        assert PSDBoost(nu, time_limit=0).fit(IRIS, SPECIES).components_.any()
+
+
 def test_max_triplets_draws_with_the_seed():
     first, again, other = (
         PSDBoost(max_triplets=100, random_state=seed).fit(IRIS, SPECIES) for seed in (0, 0, 1)
@@ -206,13 +270,13 @@ def test_max_triplets_draws_with_the_seed():
 
 def test_a_limit_warns_and_keeps_the_best_metric():
     with pytest.warns(ConvergenceWarning, match="iteration_limit"):
-        model = PSDBoost(max_iterations=2).fit(IRIS, SPECIES)
+        model = PSDBoost(0.3, max_iterations=2).fit(IRIS, SPECIES)
     assert np.trace(model.get_mahalanobis_matrix()) == pytest.approx(1)
 
 
 def test_a_fitted_model_holds_no_training_points():
     points, triplets = random_triplets(0, 3000, 30, 500)
-    assert len(pickle.dumps(PSDBoost().fit_triplets(points, triplets))) < points.nbytes / 20
+    assert len(pickle.dumps(PSDBoost(0.3).fit_triplets(points, triplets))) < points.nbytes / 20
 
 
 @pytest.mark.parametrize(

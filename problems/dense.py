@@ -1,0 +1,24 @@
+"""Sparse input, for the estimators that work on dense arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from scipy import sparse
+
+from mgen import Floats
+
+MAX_DENSE_CELLS = 500_000_000
+
+
+def dense(points: Any) -> Floats:
+    """The points as an array. Raises ValueError for a sparse matrix that is too large for that."""
+    if not sparse.issparse(points):
+        return points
+    if math.prod(points.shape) > MAX_DENSE_CELLS:
+        raise ValueError(
+            f"sparse input is made dense here, so it may have at most {MAX_DENSE_CELLS:,} cells, "
+            f"not {points.shape[0]:,} × {points.shape[1]:,}"
+        )
+    return points.toarray()

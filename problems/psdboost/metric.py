@@ -1,0 +1,95 @@
+"""What a fitted Mahalanobis metric can do, however it was learned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import mgen
+from mgen import Floats
+
+from .triplets import check_triplets, unstack
+
+
+class MahalanobisMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A subclass calls `_set_components` in `fit`."""
+
+    def transform(self, X: Any) -> Floats:
+        """Map X (n, D) to (n, n_components), where Euclidean distance is the learned one."""
+        check_is_fitted(self)
+        kinds = [np.float64, np.float32]
+        points = validate_data(self, X, dtype=kinds, accept_sparse="csr", reset=False)
+        return (points @ self.components_.T).astype(points.dtype, copy=False)
+
+    def get_mahalanobis_matrix(self) -> Floats:
+        """M, of shape (D, D), with trace one."""
+        check_is_fitted(self)
+        return self.components_.T @ self.components_
+
+    def get_metric(self) -> Callable[..., float]:
+        """The distance between two points, as a function that no later fit changes."""
+        check_is_fitted(self)
+        return partial(_distance, self.components_.copy())
+
+    def pair_distance(self, pairs: ArrayLike) -> Floats:
+        """The learned distance, not squared, within each of the pairs (n, 2, D)."""
+        check_is_fitted(self)
+        points = check_array(pairs, dtype=np.float64, allow_nd=True, ensure_2d=False)
+        if points.shape[1:] != (2, self.n_features_in_):
+            raise ValueError(
+                f"pairs must have shape (n, 2, {self.n_features_in_}), not {points.shape}"
+            )
+        return np.linalg.norm((points[:, 0] - points[:, 1]) @ self.components_.T, axis=1)
+
+    def triplet_margins(self, X: Any, triplets: ArrayLike | None = None) -> Floats:
+        """d(anchor, farther)² − d(anchor, nearer)², for triplets as `fit_triplets` takes them."""
+        check_is_fitted(self)
+        X, triplets = unstack(X, triplets)
+        points = validate_data(self, X, dtype=np.float64, accept_sparse="csr", reset=False)
+        mapped = points @ self.components_.T
+        anchors, near, far = (mapped[rows] for rows in check_triplets(triplets, len(mapped)).T)
+        return np.square(anchors - far).sum(axis=1) - np.square(anchors - near).sum(axis=1)
+
+    def predict_triplets(self, X: Any, triplets: ArrayLike | None = None) -> np.ndarray:
+        """+1 where the metric agrees with a triplet, and −1 where it does not or ties."""
+        return np.where(self.triplet_margins(X, triplets) > 0, 1, -1)
+
+    def score_triplets(self, X: Any, triplets: ArrayLike | None = None) -> float:
+        """The share of the triplets that the metric agrees with."""
+        return float(np.mean(self.predict_triplets(X, triplets) > 0))
+
+    def _set_components(self, factor: Floats, count: int | None) -> None:
+        """From F (D, k) with M = F Fᵀ up to scale: the `count` leading directions, trace one."""
+        vectors, weights = mgen.spectral_form(factor)
+        # The sign of an eigenvector is arbitrary. Fixing it makes `transform` repeatable.
+        vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(weights))])
+        components = np.zeros((count or len(weights), len(factor)))
+        components[: len(weights)] = (vectors * np.sqrt(weights)).T[:count]
+        self.components_ = components / np.linalg.norm(components)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _distance(
+    components: Floats, first: ArrayLike, second: ArrayLike, squared: bool = False
+) -> float:
+    length = float(np.linalg.norm(components @ np.subtract(first, second, dtype=float)))
+    return length**2 if squared else length

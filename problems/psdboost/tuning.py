@@ -1,0 +1,192 @@
+"""The default metric: ν, shrinkage and triplets chosen from the training data alone.
+
+The optimum for one fixed ν can be a far worse metric than none. So a few values are solved roughly,
+each from the last, mixed with the current metric, and scored by how well they order neighbours.
+With labels, triplets are then mined again under the best one, and the search repeats from there.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+import mgen
+from mgen import Floats, Indices
+
+from .neighbors import find_neighbors
+from .span import Span, find_span
+
+_NUS = (0.8, 0.5, 0.25, 0.1)
+_SHRINKAGES = (0.4, 0.1)
+_ROUNDS = 3
+_LEAST_GAIN = 0.02  # of the error, for a step to be taken
+_MOST_SCORED = 2000  # anchors in a leave-one-out score
+_MOST_LEARNED = 128  # principal directions; the others keep the current metric
+_LEAST_HELD_OUT = 10
+
+
+class Step(NamedTuple):
+    """One PSDBoost problem, and how its solution changes the current metric.
+
+    Attributes
+    ----------
+    basis : array of shape (D, d)
+        The current metric is Euclidean in `points @ basis`.
+    span : Span
+        The triplets in the leading coordinates of that basis.
+    nu, shrinkage : float
+    """
+
+    basis: Floats
+    span: Span
+    nu: float
+    shrinkage: float
+
+    def factor(self, learned: Floats) -> Floats:
+        """F (D, k) with F Fᵀ = (1 − shrinkage) · learned metric + shrinkage · current metric.
+
+        `learned` is a factor in the span's coordinates. It is scaled so that the triplets are as
+        long under it as under the current metric.
+        """
+        rows, size = self.span.rows, self.basis.shape[1]
+        lengths = np.vdot(learned, rows.spread(np.ones(rows.n_rows)) @ learned)
+        lifted = self.span.lift(learned, size) * np.sqrt(rows.sizes.sum() / lengths)
+        vectors, values = mgen.spectral_form(lifted)
+        floor = np.sqrt(self.shrinkage)
+        extra = np.sqrt((1 - self.shrinkage) * values + self.shrinkage) - floor
+        return floor * self.basis + (self.basis @ vectors * extra) @ vectors.T
+
+
+def tune_on_labels(
+    points: Floats, labels: Indices, mine: Callable[[Floats], Indices], deadline: float
+) -> Step:
+    """The last step of the best metric found. `mine` gives the triplets of some mapped points."""
+    anchors = np.random.default_rng(0).permutation(len(points))[:_MOST_SCORED]
+
+    def error(mapped: Floats) -> float:
+        distances = find_neighbors(mapped, labels, anchors, 3).distances
+        return _soft_error(distances[:, 0], distances[:, 1])
+
+    # Both scalings are free of units. The range suits features that are mostly zero, as pixels are.
+    scalings = [_scaled(points, spread) for spread in (points.std(axis=0), np.ptp(points, axis=0))]
+    errors = [error(scaled) for scaled, _ in scalings]
+    choice = int(errors[1] < (1 - 5 * _LEAST_GAIN) * errors[0])
+    (scaled, units), least = scalings[choice], errors[choice]
+    del scalings
+
+    triplets = mine(scaled)
+    basis, inside = _span_bases(scaled, triplets, units)
+    best = None
+    for number in range(_ROUNDS):
+        if number:
+            triplets = mine(scaled @ basis)
+        step, basis, found = _best_step(scaled, triplets, basis, error, deadline)
+        is_better = found < (1 - _LEAST_GAIN) * least
+        if is_better or best is None:
+            best, least = step if is_better else step._replace(shrinkage=1.0), found
+        if not is_better or time.perf_counter() > deadline:
+            break
+    assert best is not None
+    return best._replace(basis=inside(best.basis))
+
+
+def tune_on_triplets(points: Floats, triplets: Indices, deadline: float) -> Step:
+    """The step that best orders a quarter of the triplets when fitted to the rest."""
+    scaled, units = _scaled(points, points.std(axis=0))
+    basis, inside = _span_bases(scaled, triplets, units)
+    nu, shrinkage = _NUS[1], 0.0
+    shuffled = np.random.default_rng(0).permutation(triplets)
+    held_out, rest = np.split(shuffled, [len(triplets) // 4])
+    if len(held_out) >= _LEAST_HELD_OUT and np.ptp(scaled[rest[:1000]], axis=1).any():
+
+        def error(mapped: Floats) -> float:
+            anchors, *others = (mapped[rows] for rows in held_out[: 10 * _MOST_SCORED].T)
+            near, far = (np.square(anchors - other).sum(axis=1) for other in others)
+            return _soft_error(near[:, None], far[:, None])
+
+        _, _, nu, shrinkage = _best_step(scaled, rest, basis, error, deadline, (0.4, 0.1, 0.0))[0]
+    basis, span = _leading_span(scaled, triplets, basis)
+    return Step(inside(basis), span, nu, shrinkage)
+
+
+def _best_step(
+    points: Floats,
+    triplets: Indices,
+    basis: Floats,
+    error: Callable[[Floats], float],
+    deadline: float,
+    shrinkages: tuple[float, ...] = _SHRINKAGES,
+) -> tuple[Step, Floats, float]:
+    """The best step from the metric of `basis`, the factor that it gives, and its error."""
+    basis, span = _leading_span(points, triplets, basis)
+    rows = span.rows
+    master = mgen.FactoredMarginMaster(rows, _NUS[0])
+    oracle = mgen.EigenvectorOracle(rows, 8 + rows.dimension // 16)
+    noise = 1e-3 * float(rows.sizes.mean()) / rows.dimension
+
+    def scored(step: Step, learned: Floats) -> tuple[float, Step, Floats, Floats]:
+        factor = step.factor(learned)
+        return error(points @ factor), step, learned, factor
+
+    trials = []
+    for nu in _NUS:
+        master.set_nu(nu)
+        result = mgen.solve(master, oracle, gap=0.05, absolute_gap=noise, max_iterations=6)
+        if result.status == "interrupted":
+            raise KeyboardInterrupt
+        learned = mgen.factor_of(result.columns, result.weights)
+        trials.append(scored(Step(basis, span, nu, shrinkages[0]), learned))
+        if time.perf_counter() > deadline:
+            break
+    _, step, learned, _ = min(trials, key=lambda trial: trial[0])
+    trials += [scored(step._replace(shrinkage=share), learned) for share in shrinkages[1:]]
+    found, step, _, factor = min(trials, key=lambda trial: trial[0])
+    return step, factor, found
+
+
+def _leading_span(points: Floats, triplets: Indices, basis: Floats) -> tuple[Floats, Span]:
+    """The same metric with its principal directions first, and the triplets in the leading ones."""
+    if basis.shape[1] > _MOST_LEARNED:
+        mapped = points @ basis
+        basis = basis @ np.linalg.eigh(mapped.T @ mapped)[1][:, ::-1]
+    return basis, find_span(points @ basis[:, :_MOST_LEARNED], triplets)
+
+
+def _scaled(points: Floats, spreads: Floats) -> tuple[Floats, Floats]:
+    """The centred points divided by their units, and those units: infinite for a constant."""
+    if not np.isfinite(spreads).all():
+        raise ValueError("the features are too large to square: rescale them")
+    units = np.where(spreads > 1e-15 * np.abs(points).max(axis=0), spreads, np.inf)
+    # Rounded, so that data in other units gives the same numbers, and so the same choices.
+    return np.round((points - points.mean(axis=0)) / units * 2**26) / 2**26, units
+
+
+def _span_bases(
+    scaled: Floats, triplets: Indices, units: Floats
+) -> tuple[Floats, Callable[[Floats], Floats]]:
+    """A basis of the scaled triplets' span, and the map from such bases to the user's features.
+
+    That map also drops the directions in which the user's points do not differ.
+    """
+    span = find_span(scaled, triplets)
+    basis = span.lift(np.eye(span.rows.dimension), len(units))
+
+    def inside(factor: Floats) -> Floats:
+        factor = factor / units[:, None]
+        if span.basis is None:
+            return factor
+        differences = np.linalg.qr(basis * np.where(units < np.inf, units, 0.0)[:, None])[0]
+        return differences @ (differences.T @ factor)
+
+    return basis, inside
+
+
+def _soft_error(near: Floats, far: Floats) -> float:
+    """The share of anchors whose impostors (n, k) are nearer than their neighbours, made smooth."""
+    is_real = (near < np.inf) & (far < np.inf)
+    near, far = (np.sqrt(np.where(is_real, side, 0.0)) for side in (near, far))
+    leads = ((far - near) / np.maximum(far + near, 1e-300)).sum(axis=1)
+    return float(np.mean(1 - np.tanh(20 * leads / np.maximum(is_real.sum(axis=1), 1)))) / 2
