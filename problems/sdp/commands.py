@@ -1,5 +1,6 @@
 """`mgen solve sdp` and `mgen solve maxcut`. They import late, so that `mgen --help` stays quick."""
 
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +25,7 @@ def sdp(
     from .solve import solve_sdp
 
     program = read_sdpa(file)
+    _finish_imports()
     return _report(solve_sdp(program, trace_bound=trace_bound, gap=gap, time_limit=time_limit))
 
 
@@ -39,13 +41,23 @@ def maxcut(
     from .solve import solve_sdp
 
     graph = read_gset(file)
+    _finish_imports()
     if relax:
-        return _report(solve_sdp(max_cut_sdp(graph), gap=gap, time_limit=time_limit))
+        started = time.perf_counter()
+        result = solve_sdp(max_cut_sdp(graph), gap=gap, time_limit=time_limit)
+        return _report(result) | {"seconds": time.perf_counter() - started}
     cut = max_cut(graph, gap=gap, time_limit=time_limit)
     return {name: getattr(cut, name) for name in _FIELDS} | {
         "failure_probability": cut.relaxation.failure_probability,
         "solution": cut.sides.tolist(),
     }
+
+
+def _finish_imports() -> None:
+    """numba imports most of itself at its first call, which should not use up the time limit."""
+    from .graphs import max_cut
+
+    max_cut([[0, 1], [1, 0]], n_roundings=1)
 
 
 def _report(result: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from .master import FactoredMaster, Tolerances, row_products
 from .program import SDP
 from .trace import Trace
 
-_CENTERS_A_SOLVE, _STEPS_A_CENTER = 4, 300
+_CENTERS_A_SOLVE, _STEPS_A_CENTER = 4, 100
 _LARGEST_PENALTY = 1e12
 
 

@@ -46,7 +46,7 @@ class _Lines:
         """`count` words from one line or several. A remark may follow the last."""
         words: list[str] = []
         while len(words) < count:
-            words += self.next(f"the end of {what}")
+            words += self.next(f"all of {what}" if words else what)
         if len(words) > count and words[count][0] in "+-.0123456789":
             raise self.error(f"too many numbers for {what}: expected {count}")
         return words[:count]
