@@ -217,7 +217,7 @@ class PSDBoost(MahalanobisMetric):
         oracle = mgen.EigenvectorOracle(rows, self.columns_per_iteration or n_columns)
         if deadline < math.inf:
             # So that the first iteration has a solution, however late it is.
-            master.add_columns(oracle.price(mgen.Duals(np.ones(rows.n_rows), -1.0)).columns[:1])
+            master.add_columns(oracle.price(mgen.Duals(np.ones(rows.n_rows), -1.0)).columns)
         return mgen.solve(
             master,
             oracle,

@@ -32,7 +32,7 @@ class TripletRows(MatrixRows):
         return _squared_distances(self.points, self.triplets)[1]
 
     def at(self, factor: Floats) -> TripletValues:
-        return TripletValues(self, self.points.dot(factor))
+        return TripletValues(self, self.points @ factor)
 
     def build_sum(self, weights: Floats) -> Floats:
         return _outer_sum(self.points, self.triplets, weights, -1.0)
@@ -61,7 +61,7 @@ class TripletValues(RowValues):
 
     def multiply(self, weights: Floats) -> Floats:
         rows = self._rows
-        return rows.points.T.dot(_scatter(self._projected, rows.triplets, weights, -1.0))
+        return rows.points.T @ _scatter(self._projected, rows.triplets, weights, -1.0)
 
     def sensitivities(self) -> Floats:
         return self._sizes * self._rows.sizes
