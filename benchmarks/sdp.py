@@ -8,13 +8,12 @@ import csv
 import statistics
 import subprocess
 import sys
-import tempfile
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
 from benchmarks.common import print_header, print_row, timed
-from benchmarks.sdp_peers import TOLERANCE
+from benchmarks.sdp_peers import TOLERANCE, run_csdp
 from mgen.problems import SDP, max_cut_sdp, read_gset, read_sdpa, solve_sdp
 
 LIMIT = 30.0
@@ -38,19 +37,6 @@ def as_sdpa(program: SDP) -> str:
         if row <= column:
             lines.append(f"{matrix} 1 {row} {column} {value}")
     return "\n".join(lines) + "\n"
-
-
-def csdp_seconds(program: SDP) -> float:
-    """CSDP's time, at most `LIMIT`."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "problem").write_text(as_sdpa(program))
-        settings = [f"{name}={TOLERANCE}\n" for name in ("axtol", "atytol", "objtol")]
-        Path(folder, "param.csdp").write_text("".join(settings))
-        call = partial(subprocess.check_output, ["csdp", "problem"], cwd=folder, timeout=LIMIT)
-        try:
-            return timed(call)[0]
-        except subprocess.TimeoutExpired:
-            return LIMIT
 
 
 def instances(data: Path):
@@ -81,7 +67,7 @@ def run(data: Path) -> None:
             assert error <= TOLERANCE, name
             assert result.bound >= optimum - 2e-6 * abs(optimum), name
         if program.dimension <= LARGEST_FOR_CSDP and name not in SAME_AS_GSET:
-            theirs = csdp_seconds(program)
+            theirs, _ = run_csdp(as_sdpa(program), LIMIT) or (LIMIT, None)
             peer = [theirs if theirs < LIMIT else f"over {LIMIT:g}", theirs / seconds]
             ratios[name.rstrip("-0123456789")].append(peer[1])
         print_row(name, program.dimension, result.status, error, result.violation, seconds, *peer)

@@ -65,8 +65,13 @@ def csdp(rows: np.ndarray, nu: float, limit: float) -> Answer:
         for place, sign in ((row, 1), (count + row, -1), (plus, -1), (minus, 1)):
             lines.append(f"{row} 2 {place} {place} {sign}")
 
+    return run_csdp("\n".join(lines) + "\n", limit)
+
+
+def run_csdp(sdpa_text: str, limit: float) -> Answer:
+    """CSDP on the text of an SDPA file."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "problem").write_text("\n".join(lines) + "\n")
+        Path(folder, "problem").write_text(sdpa_text)
         settings = [f"{name}={TOLERANCE}\n" for name in ("axtol", "atytol", "objtol")]
         Path(folder, "param.csdp").write_text("".join(settings))
         call = partial(subprocess.run, cwd=folder, capture_output=True, text=True, timeout=limit)
@@ -74,5 +79,5 @@ def csdp(rows: np.ndarray, nu: float, limit: float) -> Answer:
             seconds, process = timed(lambda: call(["csdp", "problem"]))
         except subprocess.TimeoutExpired:
             return None
-    value = re.search(r"Primal objective value: (\S+)", process.stdout)
-    return (seconds, float(value[1])) if value and process.returncode == 0 else None
+    process.check_returncode()
+    return seconds, float(re.findall(r"Primal objective value: (\S+)", process.stdout)[0])
