@@ -103,6 +103,9 @@ class Pricer:
         bound, proof = -math.inf, duals
         if -math.inf not in proven:
             bound, proof = proven_bound(self.master, duals, proven, tolerances)
+            # What is left after far larger terms cancel is known only to their rounding.
+            rounding = 1e-15 * abs(duals.objective or 0.0)
+            bound -= rounding if rounding > 1e-12 * abs(bound) else 0.0
         return PricingRound(
             duals=duals,
             columns=list(map(itemgetter(1), sorted(improving.values(), key=itemgetter(0)))),

@@ -203,10 +203,11 @@ class LPBoostClassifier(OneVsOneClassifier):
                 message = f"LPBoost ended as {result.status}. The best vote found is kept."
                 warnings.warn(message, ConvergenceWarning, stacklevel=3)
                 return
-        if self.nu != "auto" and any((r.objective or 0.0) <= _ZERO_MARGIN for r in self.results_):
+        if any((result.objective or 0.0) <= _ZERO_MARGIN for result in self.results_):
+            cause = f"nu={self.nu} is too small for this data (raise it, or use nu='auto')"
             warnings.warn(
-                f"nu={self.nu} is too small for this data: no vote has a positive margin, so the "
-                "best one is constant and predicts nothing. Raise nu, or use nu='auto'.",
+                f"{'no weak classifier beats chance' if self.nu == 'auto' else cause}: no vote has "
+                "a positive margin, so the best one may be constant and predict nothing.",
                 stacklevel=3,
             )
 

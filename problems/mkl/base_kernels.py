@@ -33,7 +33,9 @@ class BaseKernel:
 def default_kernels(points: Floats) -> list[BaseKernel]:
     """A linear kernel and RBF kernels of four widths, on standardised features."""
     features, units = np.arange(points.shape[1]), points.std(axis=0)
-    units[units <= 1e-14 * np.abs(points).max(axis=0)] = np.inf  # a constant feature
+    units[np.ptp(points, axis=0) <= 1e-14 * np.abs(points).max(axis=0)] = (
+        np.inf
+    )  # a constant feature
     scaled, gamma = points / units, 1 / max(np.isfinite(units).sum(), 1)
     functions = [KernelFunction.fitted_to(scaled, "linear")]
     functions += [KernelFunction.fitted_to(scaled, "rbf", gamma * 3.0**k) for k in range(-2, 2)]

@@ -16,7 +16,7 @@ from ..kernels.cores import share, slices
 from ..kernels.functions import squared_norms
 from ..kernels.matrices import STORED_FORMULA, Kernel, PointKernel, StoredKernel
 
-_SAMPLE = 256  # points from which a kernel's variance is estimated
+_GROUP, _MOST_SAMPLED = 96, 20_000  # for the estimate of a kernel's variance
 
 
 class _Family(NamedTuple):
@@ -52,9 +52,12 @@ class KernelSet:
 
     def _variances(self) -> Floats:
         """The mean squared distance from the centre in each feature space, or 1 if it is zero."""
-        rows = np.arange(0, self.n_rows, math.ceil(self.n_rows / _SAMPLE))
-        means = self.each_times(rows, np.full(len(rows), 1 / len(rows))).mean(axis=0)
-        variances = self.diagonals[:, rows].mean(axis=1) - means
+        order = np.random.default_rng(0).permutation(self.n_rows)[:_MOST_SAMPLED]
+        variances = np.zeros(self.n_kernels)
+        # Each point is compared with those of its own random group only.
+        for rows in np.array_split(order, math.ceil(len(order) / _GROUP)):
+            sums = self.each_times(rows, np.full(len(rows), 1 / len(rows))).sum(axis=0)
+            variances += (self.diagonals[:, rows].sum(axis=1) - sums) / len(order)
         return np.where(variances > 1e-12 * np.abs(self.diagonals).max(axis=1), variances, 1.0)
 
     def weighted_block(self, weights: Floats, rows: Indices, columns: Indices) -> Floats:

@@ -22,10 +22,12 @@ from mgen import Floats, Indices
 
 from ..dense import dense
 from .metric import MahalanobisMetric
+from .rows import TripletRows
 from .span import Span, find_span
 from .triplets import check_triplets, mine_triplets, unstack
 from .tuning import Step, tune_on_labels, tune_on_triplets
 
+_MOST_VARIANCE_RATIO = 1e14
 _Map = Callable[[Floats], Floats]
 
 
@@ -57,8 +59,8 @@ class PSDBoost(MahalanobisMetric):
     gap, max_iterations, max_columns, stabilization, callback, progress
         Passed to `mgen.solve`.
     absolute_gap : float or None
-        None is `gap` / 1000 times the least mean squared difference along a feature, so that an
-        optimum near zero converges whatever the data's scale.
+        None is `gap` / 1000 times a small squared difference of the data, so that an optimum
+        near zero converges whatever the data's scale.
     random_state : int, RandomState or None
         Seeds the draw for `max_triplets`. Nothing else is random.
 
@@ -130,7 +132,9 @@ class PSDBoost(MahalanobisMetric):
 
         with mgen.blas_threads_for(len(points) * points.shape[1] ** 2):
             if self.nu == "auto":
-                return self._fit_step(tune_on_labels(points, labels, mine, deadline), deadline)
+                return self._fit_step(
+                    points, tune_on_labels(points, labels, mine, deadline), deadline
+                )
             return self._fit_as_given(points, mine(points), deadline)
 
     def fit_triplets(self, X: Any, triplets: ArrayLike | None = None) -> Self:
@@ -144,7 +148,7 @@ class PSDBoost(MahalanobisMetric):
         rows = check_triplets(triplets, len(points))
         with mgen.blas_threads_for(min(len(points), rows.size) * points.shape[1] ** 2):
             if self.nu == "auto":
-                return self._fit_step(tune_on_triplets(points, rows, deadline), deadline)
+                return self._fit_step(points, tune_on_triplets(points, rows, deadline), deadline)
             return self._fit_as_given(points, rows, deadline)
 
     def _check_parameters(self) -> float:
@@ -166,17 +170,38 @@ class PSDBoost(MahalanobisMetric):
 
     def _fit_as_given(self, points: Floats, triplets: Indices, deadline: float) -> Self:
         span = find_span(points, triplets)
+        if span.variances.max() > _MOST_VARIANCE_RATIO * span.variances.min():
+            raise ValueError(
+                "the features differ in scale by more than 1e7, which double precision cannot "
+                "resolve in their squares: standardise them, or use nu='auto'"
+            )
         self.nu_, self.shrinkage_ = float(self.nu), 0.0
         lift = partial(span.lift, n_features=self.n_features_in_)
-        return self._fit_span(span, lift, lift, deadline)
+        self._fit_span(span, lift, lift, deadline)
+        learned = TripletRows(points @ self.components_.T, triplets[:: 1 + len(triplets) // 1000])
+        if learned.sizes.mean() < 1e-6 * span.variances.min():
+            warnings.warn(
+                f"at nu={self.nu} the optimal metric has collapsed onto a direction in which the "
+                "points hardly differ, as nearly collinear features allow. Raise nu.",
+                stacklevel=3,
+            )
+        return self
 
-    def _fit_step(self, step: Step, deadline: float) -> Self:
+    def _fit_step(self, points: Floats, step: Step, deadline: float) -> Self:
         self.nu_, self.shrinkage_ = step.nu, step.shrinkage
 
         def lift(vectors: Floats) -> Floats:
             return step.basis @ step.span.lift(vectors, step.basis.shape[1])
 
-        return self._fit_span(step.span, lift, step.factor, deadline)
+        def to_metric(learned: Floats) -> Floats:
+            factor = step.factor(learned)
+            if self.n_components is None:
+                return factor
+            # The leading directions of the mapped points do not depend on the features' units.
+            mapped = (points - points.mean(axis=0)) @ factor
+            return factor @ np.linalg.eigh(mapped.T @ mapped)[1][:, -self.n_components :]
+
+        return self._fit_span(step.span, lift, to_metric, deadline)
 
     def _fit_span(self, span: Span, lift: _Map, to_metric: _Map, deadline: float) -> Self:
         """Solve. `lift` maps vectors to the user's features, and `to_metric` the solved factor."""
@@ -213,10 +238,13 @@ class PSDBoost(MahalanobisMetric):
             master, n_columns = mgen.SoftMarginMaster(rows.n_rows, self.nu_), 4
         absolute_gap = self.absolute_gap
         if absolute_gap is None:
-            absolute_gap = 1e-3 * self.gap * span.smallest_variance
+            # The median, since one wild point decides every mean.
+            sizes = rows.sizes[:: 1 + rows.n_rows // 1000]
+            typical = np.median(sizes[sizes > 0]) / rows.dimension if sizes.any() else math.inf
+            absolute_gap = 1e-3 * self.gap * float(min(span.variances.min(), typical))
         oracle = mgen.EigenvectorOracle(rows, self.columns_per_iteration or n_columns)
-        if deadline < math.inf:
-            # So that the first iteration has a solution, however late it is.
+        if deadline < math.inf or self.max_iterations == 1:
+            # So that the first iteration has a solution, should it be the last.
             master.add_columns(oracle.price(mgen.Duals(np.ones(rows.n_rows), -1.0)).columns)
         return mgen.solve(
             master,

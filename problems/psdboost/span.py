@@ -28,14 +28,14 @@ class Span(NamedTuple):
     features : integer array of shape (d,)
         The features that vary.
     basis : array of shape (d, rank), or None when those features are independent
-    smallest_variance : float
-        The least mean squared difference along any of those features.
+    variances : array of shape (d,)
+        The mean squared difference along each of those features.
     """
 
     rows: TripletRows
     features: Indices
     basis: Floats | None
-    smallest_variance: float
+    variances: Floats
 
     def lift(self, vectors: Floats, n_features: int) -> Floats:
         """Vectors (rank, k) of the span, in the original features: (n_features, k)."""
@@ -65,7 +65,7 @@ def find_span(points: Floats, triplets: Indices) -> Span:
     basis = _basis(rows, uniform, np.sqrt(variances[features]))
     if basis is not None:
         rows = TripletRows(rows.points @ basis, rows.triplets)
-    return Span(rows, features, basis, float(variances[features].min()))
+    return Span(rows, features, basis, variances[features])
 
 
 def _basis(rows: TripletRows, uniform: Floats, scales: Floats) -> Floats | None:

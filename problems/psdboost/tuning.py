@@ -17,6 +17,7 @@ import mgen
 from mgen import Floats, Indices
 
 from .neighbors import find_neighbors
+from .rows import TripletRows
 from .span import Span, find_span
 
 _NUS = (0.8, 0.5, 0.25, 0.1)
@@ -77,12 +78,14 @@ def tune_on_labels(
     (scaled, units), least = scalings[choice], errors[choice]
     del scalings
 
-    triplets = mine(scaled)
-    basis, inside = _span_bases(scaled, triplets, units)
+    # The span is that of all the points: a feature that no mined triplet crosses must not be lost.
+    star = np.arange(len(points))[:, None] * [0, 1, 1]
+    basis, inside = _span_bases(scaled, star, units)
     best = None
     for number in range(_ROUNDS):
-        if number:
-            triplets = mine(scaled @ basis)
+        triplets = mine(scaled @ basis if number else scaled)
+        if not TripletRows(scaled, triplets).sizes.any():
+            triplets = star  # only duplicates were mined, which teach nothing; nor do these
         step, basis, found = _best_step(scaled, triplets, basis, error, deadline)
         is_better = found < (1 - _LEAST_GAIN) * least
         if is_better or best is None:
@@ -159,7 +162,8 @@ def _scaled(points: Floats, spreads: Floats) -> tuple[Floats, Floats]:
     """The centred points divided by their units, and those units: infinite for a constant."""
     if not np.isfinite(spreads).all():
         raise ValueError("the features are too large to square: rescale them")
-    units = np.where(spreads > 1e-15 * np.abs(points).max(axis=0), spreads, np.inf)
+    units = np.where(np.ptp(points, axis=0) > 1e-15 * np.abs(points).max(axis=0), spreads, np.inf)
+    units[units == 0] = np.inf
     # Rounded, so that data in other units gives the same numbers, and so the same choices.
     return np.round((points - points.mean(axis=0)) / units * 2**26) / 2**26, units
 

@@ -74,14 +74,22 @@ def solve_svms(
         def run(limits: Floats, start: Floats | None, may_give_up: bool = False) -> _Run:
             dual = Dual(kernel, diagonal, problems, limits, start, steps, most_steps)
             oracle = ViolatorOracle(dual, tol, capacity, shrinking, seed)
-            result = mgen.solve(
-                SupportVectorMaster(dual, capacity),
-                oracle,
-                gap=0.0,  # the oracle applies SVC's stopping rule
-                tolerance=0.0,
-                callback=lambda _: may_give_up and oracle.is_crawling,
-                progress=progress,
-            )
+            try:
+                result = mgen.solve(
+                    SupportVectorMaster(dual, capacity),
+                    oracle,
+                    gap=0.0,  # the oracle applies SVC's stopping rule
+                    tolerance=0.0,
+                    callback=lambda _: may_give_up and oracle.is_crawling,
+                    progress=progress,
+                )
+            except mgen.OracleError as error:
+                # An SVM's bound is beaten only when rounding has swamped the kernel's values.
+                oracle.rounding[:] = np.fmax(np.fmax(oracle.rounding, oracle.violations), tol)
+                partial = error.partial_result  # type: ignore[attr-defined]
+                return oracle, dataclasses.replace(partial, status=mgen.Status.STALLED)
+            if result.status is mgen.Status.OPTIMAL and result.duals is not None:
+                oracle.price(result.duals)  # an earlier bound may have ended the run unsurveyed
             is_stopped = result.status is mgen.Status.INTERRUPTED
             if is_stopped and not (may_give_up and oracle.is_crawling):
                 raise KeyboardInterrupt

@@ -151,3 +151,16 @@ def weight_equivalence(_):
 @parametrize_with_checks([MultipleKernelSVC()], expected_failed_checks=weight_equivalence)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_a_constant_feature_is_ignored_however_many_rows_round_its_mean():
+    points = np.column_stack([np.random.default_rng(0).normal(size=(1500, 2)), np.full(1500, 0.1)])
+    labels = np.square(points).sum(axis=1) > 1.4
+    assert MultipleKernelSVC().fit(points, labels).score(points * [1, 1, 2], labels) > 0.95
+
+
+def test_normalising_does_not_depend_on_the_order_of_the_rows():
+    labels = np.arange(400) % 2
+    points = 1e-3 * np.column_stack([np.random.default_rng(0).normal(size=400), labels])
+    kernels = [{"kernel": "linear", "features": [feature]} for feature in (0, 1)]
+    assert MultipleKernelSVC(kernels).fit(points, labels).score(points, labels) == 1

@@ -303,3 +303,43 @@ def test_bad_input_is_named(fit, fault):
 @parametrize_with_checks([PSDBoost()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_the_default_keeps_a_feature_that_no_mined_triplet_crosses():
+    random = np.random.default_rng(0)
+    points = np.column_stack([random.uniform(-1, 1, 400), random.integers(0, 2, 400)])
+    labels = (points[:, 0] > 0) ^ (points[:, 1] > 0)
+    pipeline = make_pipeline(PSDBoost(), KNeighborsClassifier(1))
+    assert cross_val_score(pipeline, points, labels, cv=2).mean() > 0.95
+
+
+def test_the_default_copes_when_only_duplicates_are_mined():
+    random = np.random.default_rng(0)
+    points = random.integers(0, 2, (2000, 3))
+    model = PSDBoost().fit(points, points[:, 0] ^ (random.random(2000) < 0.2))
+    assert model.get_mahalanobis_matrix()[0, 0] > 0.01
+
+
+def test_scales_that_cannot_be_resolved_are_refused():
+    points = np.column_stack([IRIS, 1e8 * np.random.default_rng(0).normal(size=150)])
+    with pytest.raises(ValueError, match="differ in scale"):
+        PSDBoost(0.2).fit(points, SPECIES)
+    assert_is_a_metric(PSDBoost().fit(points, SPECIES))
+
+
+def test_one_wild_point_does_not_loosen_the_gap():
+    model = PSDBoost(0.2, gap=1e-2).fit(np.vstack([IRIS, [9999] * 4]), np.r_[SPECIES, 0])
+    assert model.result_.gap <= 1e-2
+
+
+def test_a_collapse_onto_nearly_collinear_features_is_called_out():
+    random = np.random.default_rng(0)
+    free = random.normal(size=(200, 2))
+    with pytest.warns(UserWarning, match="collapsed"):
+        PSDBoost(0.2).fit(np.column_stack([free, free.sum(axis=1).round(4)]), np.arange(200) % 2)
+
+
+def test_few_components_do_not_depend_on_units():
+    points, labels = load_wine(return_X_y=True)
+    pipeline = make_pipeline(PSDBoost(n_components=2), KNeighborsClassifier(1))
+    assert cross_val_score(pipeline, points, labels).mean() > 0.9
