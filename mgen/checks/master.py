@@ -50,7 +50,7 @@ def check_master(
             try_random_duals(oracle, 10, np.random.default_rng(0))
             block = oracle.calls[0][0].block
             offered = (c.replace(block=block) for _, got in oracle.calls[-10:] for c in got.columns)
-            held = {column.key() or id(column) for column in master.columns}
+            held = {column.key() for column in master.columns}
             if new := [c for c in Witnesses(offered).columns if c.key() not in held]:
                 master.add_columns(new)
     watch()

@@ -23,7 +23,7 @@ class Witnesses:
 
     def add(self, columns: Iterable[Column]) -> None:
         """Remember these."""
-        self._by_key.update({column.key() or id(column): column for column in columns})
+        self._by_key.update({column.key(): column for column in columns})
 
     @property
     def columns(self) -> list[Column]:

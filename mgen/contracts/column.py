@@ -101,10 +101,11 @@ class Column:
         touched = rows if self._indices is None else rows[self._indices]
         return float(np.abs(self._values).dot(np.abs(touched)))
 
-    def key(self) -> Hashable | None:
-        """Equal for duplicates. None means that the column is never a duplicate."""
-        # A column without rows has only its payload to tell it from the others.
-        if self._key is None and (self._indices is not None or self._values.size):
+    def key(self) -> Hashable:
+        """Equal for duplicates. A column that has none returns `id(self)`."""
+        if self._key is None:
+            if self._indices is None and not self._values.size:
+                return id(self)  # without rows, only its payload tells it from the others
             places = () if self._indices is None else (self._indices.tobytes(),)
             self._key = hash((self.block, _BITS(self.cost), self._values.tobytes(), *places))
         return self._key
@@ -212,7 +213,7 @@ def expand(columns: Sequence[Column], weights: Floats) -> list[tuple[Any, float]
             else [(column, 1.0)]
         )
         for original, share in originals:
-            key = original.key() or id(original)
+            key = original.key()
             first, total = totals.get(key, (original, 0.0))
             totals[key] = first, total + weight * share
     return list(totals.values())

@@ -67,7 +67,7 @@ class Continuity:
                 raise ValueError(f"a column of the warm start does not fit: {fault}") from None
         if duals.added_rows:
             columns = [with_rows(column, n_first, duals.added_rows) for column in columns]
-        unique = {column.key() or id(column): column for column in columns}
+        unique = {column.key(): column for column in columns}
         return [column for key, column in unique.items() if key not in held]
 
     def save(self, best: Sequence[Column], duals: Duals | None, is_final: bool) -> None:
@@ -76,7 +76,7 @@ class Continuity:
             return
         if is_final or time.perf_counter() >= self._saved_at + self._interval:
             columns = _without_added_rows([*best, *self.master.columns], duals)
-            unique = list({column.key() or id(column): column for column in columns}.values())
+            unique = list({column.key(): column for column in columns}.values())
             save_checkpoint(self._path, Checkpoint(self._describe(duals), unique, self.history))
             self._saved_at = time.perf_counter()
 

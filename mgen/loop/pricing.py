@@ -91,7 +91,7 @@ class Pricer:
                     if cost < threshold:
                         if column.block != block:
                             column = column.replace(block=block)
-                        if (key := column.key() or id(column)) not in held:
+                        if (key := column.key()) not in held:
                             improving[key] = cost, column
             if duals.cost_weight == 0 and answer.reduced_cost_bound is not None:
                 # The bound may hold a cost, which beside a ray is no more than rounding.
@@ -139,7 +139,7 @@ class Pricer:
         tolerance = self.options.tolerance * _size(column, duals, block)
         if not cost < -max(tolerance, self.options.min_improvement):
             return False
-        return (column.replace(block=block).key() or id(column)) not in held
+        return column.replace(block=block).key() not in held
 
     def _ask(self, position: int, own: Duals) -> Priced[Any]:
         own.rows = own.rows.copy()  # so that an oracle that edits its duals cannot spoil a bound

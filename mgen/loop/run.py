@@ -175,9 +175,9 @@ class Run(Generic[ColumnT, DualsT]):
         if solution is None:
             return self._record(held)
         columns = self._continuity.take_inherited(solution.duals, self._bundle.keys)
-        if added_rows := 0 if columns else self._separate(solution):
-            return self._record(held, added_rows=added_rows)
         if not columns:
+            if added_rows := self._separate(solution):
+                return self._record(held, added_rows=added_rows)
             columns = self._accept_and_price(solution)
         if self._ending is not None:
             return self._record(held)

@@ -37,8 +37,8 @@ class RankOne(Column):
     def magnitude(self, rows: Floats) -> float:
         return float(np.abs(self.rows.at(self.payload[:, None]).values) @ np.abs(rows))
 
-    def key(self) -> None:
-        return None
+    def key(self) -> int:
+        return id(self)
 
     def plain(self) -> Column:
         return Column(0, self.coefficients, payload=self.payload).replace(block=self.block)

@@ -67,7 +67,7 @@ class _Shelf:
         return [self.columns[position] for position in order]
 
     def add(self, columns: Sequence[Column], size: int) -> None:
-        fresh = {column.key() or id(column): column for column in columns}
+        fresh = {column.key(): column for column in columns}
         new = [column for key, column in fresh.items() if key not in self.keys]
         entries = [column.entries() for column in new]
         owners = len(self.columns) + np.arange(len(new))
@@ -78,7 +78,7 @@ class _Shelf:
         self.columns += new
         self.keys.update(fresh)
         if (excess := len(self.columns) - size) > 0:
-            self.keys.difference_update(c.key() or id(c) for c in self.columns[:excess])
+            self.keys.difference_update(c.key() for c in self.columns[:excess])
             kept = self.owners >= excess
             self.owners, self.rows = self.owners[kept] - excess, self.rows[kept]
             self.values, self.costs = self.values[kept], self.costs[excess:]

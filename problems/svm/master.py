@@ -45,8 +45,8 @@ class Batch(mgen.Column):
         self.problems, self.sets = problems, sets
         self.tolerances, self.most_steps = tolerances, most_steps
 
-    def key(self) -> None:
-        return None  # the same points may well be worth another visit
+    def key(self) -> int:
+        return id(self)  # the same points may well be worth another visit
 
 
 class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
