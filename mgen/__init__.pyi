@@ -22,6 +22,7 @@ from .contracts.points import Point as Point
 from .contracts.points import Ray as Ray
 from .contracts.row import Candidate as Candidate
 from .contracts.row import Row as Row
+from .contracts.tolerances import Tolerances as Tolerances
 from .decomposition.model import BlockModel as BlockModel
 from .decomposition.solve import solve_model as solve_model
 from .files import atomic_write as atomic_write
@@ -38,6 +39,7 @@ from .integer.rules import RyanFoster as RyanFoster
 from .integer.rules import VariableBranching as VariableBranching
 from .integer.solve import IntegerResult as IntegerResult
 from .integer.solve import solve_integer as solve_integer
+from .interrupts import interruptible as interruptible
 from .loop.checkpoint import load_checkpoint as load_checkpoint
 from .loop.options import Options as Options
 from .loop.result import History as History

@@ -15,8 +15,9 @@ from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import Priced
 from mgen.contracts.points import Point, Ray
+from mgen.contracts.tolerances import without_rounding
 from mgen.frontends.mip_oracle import MipOracle
-from mgen.lp.polyhedron import AffineMap, Polyhedron, without_rounding
+from mgen.lp.polyhedron import AffineMap, Polyhedron
 from mgen.oracles.knapsack import KnapsackOracle
 
 _LARGEST_DENSE = 100_000  # entries of a linking matrix

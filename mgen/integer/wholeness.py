@@ -10,8 +10,8 @@ import numpy as np
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.column import Column
 from mgen.contracts.points import Point
+from mgen.contracts.tolerances import without_rounding
 from mgen.lp.highs import FEASIBILITY_TOLERANCE
-from mgen.lp.polyhedron import without_rounding
 from mgen.masters.linear import LinearMaster
 
 WHOLE = 1e-7  # a number this near a whole one counts as whole

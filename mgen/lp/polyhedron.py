@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats, Indices
+from mgen.contracts.tolerances import without_rounding
 from mgen.lp import highs
 
 
@@ -29,11 +30,6 @@ class AffineMap:
     @cached_property
     def _magnitudes(self) -> sparse.csr_array:
         return abs(self.matrix)
-
-
-def without_rounding(sums: Floats, terms: Floats) -> Floats:
-    """Zero where the terms cancel. A master would scale up what is left, and take it for real."""
-    return np.where(np.abs(sums) <= 1e-14 * terms, 0.0, sums)
 
 
 @dataclass(frozen=True)
@@ -56,12 +52,19 @@ class Polyhedron:
         """The largest violation of a row, relative to its terms where they exceed one."""
         activity = self.matrix @ values
         excess = np.maximum(self.row_lower - activity, activity - self.row_upper)
-        terms = np.maximum(self._magnitudes @ np.abs(values), 1.0)
+        terms = np.maximum(self.magnitudes @ np.abs(values), 1.0)
         return float((excess / terms).max(initial=0.0))
 
     @cached_property
-    def _magnitudes(self) -> sparse.csr_array:
+    def magnitudes(self) -> sparse.csr_array:
+        """|matrix|."""
         return abs(self.matrix)
+
+    def cone(self) -> Polyhedron:
+        """The directions in which the LP relaxation has no end."""
+        limits = self.row_lower, self.row_upper, self.lower, self.upper
+        row_lower, row_upper, lower, upper = (np.where(np.isinf(end), end, 0.0) for end in limits)
+        return Polyhedron(self.matrix, row_lower, row_upper, lower, upper, self.is_integer & False)
 
     def part(self, rows: Indices, variables: Indices | slice = slice(None)) -> Polyhedron:
         """These rows over these variables."""

@@ -17,7 +17,7 @@ from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.errors import MasterError
 from mgen.lp import highs
 from mgen.lp.method import Method
-from mgen.lp.scaling import Units
+from mgen.lp.scaling import OldUnits as Units
 
 Entries = tuple[Indices, Floats]
 
