@@ -99,3 +99,10 @@ def compact_optimum(model, relax=False):
         return "unbounded", -sign * np.inf
     found = run(sign * model.costs, not relax)
     return ("optimal", sign * found.fun + model.offset) if found.status == 0 else (None, None)
+
+
+def violation(region, values):
+    """The largest violation of a row, relative to its terms where they exceed one."""
+    activity = region.matrix @ values
+    excess = np.maximum(region.row_lower - activity, activity - region.row_upper)
+    return (excess / np.maximum(abs(region.matrix) @ np.abs(values), 1.0)).max(initial=0.0)

@@ -15,7 +15,7 @@ from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.master import MasterProblem
 from mgen.contracts.oracle import OracleLike, Priced
-from mgen.loop.pricing import CLAIM_SLACK
+from mgen.contracts.tolerances import Tolerances
 from mgen.loop.run import solve
 
 _ITERATIONS = 40
@@ -82,7 +82,7 @@ def _check_signs(oracle: Unproven, witnesses: Witnesses, maximize: bool) -> None
     ranks = dict.fromkeys(faults, 0.0)  # the mean share of the witnesses that beat the answer
     for duals, answer in calls:
         costs, worth = cost_terms([*answer.columns, *witnesses.columns], duals)
-        slack = CLAIM_SLACK * (np.abs(duals.cost_weight * costs) + np.abs(worth))
+        slack = Tolerances.claim * (np.abs(duals.cost_weight * costs) + np.abs(worth))
         for cost_sign, row_sign in ranks:
             values = cost_sign * duals.cost_weight * costs - row_sign * worth
             returned, others = np.split(values + slack, [len(answer.columns)])
@@ -108,7 +108,9 @@ def _check_claims(name: str, duals: Duals, answer: Priced[Any], known: Sequence[
     witness = [*answer.columns, *known][best]
     size = abs(costs[best]) + witness.magnitude(duals.rows) + abs(duals.block_dual)
     # An oracle may ignore cost_weight at a ray, where the costs then blur its choice.
-    limit = reduced[best] + CLAIM_SLACK * size + (0 if duals.cost_weight else np.abs(costs).max())
+    limit = (
+        reduced[best] + Tolerances.claim * size + (0 if duals.cost_weight else np.abs(costs).max())
+    )
     with np.printoptions(threshold=12, precision=4):
         evidence = f"at duals.rows = {duals.rows}, {witness!r} has {reduced[best]:.6g}"
     returned = reduced[: len(answer.columns)].min() if answer.columns else 0.0

@@ -30,10 +30,13 @@ class Column:
     ----------
     block : int
         The block that the column belongs to. The loop sets it from the oracle that priced it.
+    is_unverified : bool
+        It comes from a warm start or a checkpoint, and no oracle has vouched for it.
     """
 
     block: int = 0
     is_ray: bool = False
+    is_unverified: bool = False
     _indices: Indices | None = None  # None when `_values` is dense
     _length: int | None = None  # only a sparse vector states one
     _key: Hashable | None = None
@@ -183,6 +186,7 @@ class Aggregate(Column):
             shares @ np.array([column.dense(n_rows) for column in columns]),
         )
         self.block, self.is_ray = columns[0].block, columns[0].is_ray
+        self.is_unverified = any(column.is_unverified for column in columns)
         parts, shares = zip(*expand(columns, shares), strict=True)
         self.parts, self.shares = type(parts[0]).compress(parts, np.array(shares), n_rows)
 

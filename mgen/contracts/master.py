@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.oracle import ColumnT, DualsT
+from mgen.contracts.tolerances import Tolerances
 
 if TYPE_CHECKING:
     from mgen.loop.result import Result
@@ -29,6 +30,8 @@ class Block:
     minimum: float | None = None
 
     def __post_init__(self) -> None:
+        if self.multiplicity >= Tolerances.infinite:
+            object.__setattr__(self, "multiplicity", math.inf)
         if not (0 <= self.lower <= self.multiplicity and self.lower < math.inf):
             raise ValueError(f"{self} needs 0 <= minimum <= multiplicity, and a finite minimum")
 
@@ -63,11 +66,14 @@ class SolveRequest:
         The `time.perf_counter()` reading at which to give up.
     proximal : ProximalTerm or None
         Sent only to a master that sets `accepts_proximal`.
+    is_strict : bool
+        An earlier answer failed its `check`, so take the time to be accurate.
     """
 
     accuracy: float = math.inf
     deadline: float = math.inf
     proximal: ProximalTerm | None = None
+    is_strict: bool = False
 
     @property
     def seconds_left(self) -> float:
@@ -92,6 +98,9 @@ class MasterSolution(Generic[DualsT]):
     proximal_weights : array or None
         The weights that solve the proximal problem, where they differ from `weights`.
         Aggregation preserves these.
+    check : function or None
+        Called before a run ends on this answer. It tests the answer on the user's own data, and
+        returns None, or a phrase that names the fault.
     """
 
     objective: float | None
@@ -99,6 +108,7 @@ class MasterSolution(Generic[DualsT]):
     duals: DualsT
     variables: Floats | None = None
     proximal_weights: Floats | None = None
+    check: Callable[[], str | None] | None = field(default=None, repr=False)
 
 
 class MasterProblem(ABC, Generic[ColumnT, DualsT]):
@@ -152,6 +162,18 @@ class MasterProblem(ABC, Generic[ColumnT, DualsT]):
         """Drop the columns at these ascending positions, and keep the others in order."""
         for position in reversed(positions):
             del self.columns[position]
+
+    def duals_with(self, surcharges: Floats, request: SolveRequest) -> DualsT | None:
+        """Optional: the duals, had each column cost this much more in the minimising form.
+
+        The loop prices there to break ties among reduced costs of zero, before it ends a run.
+        """
+        return None
+
+    @property
+    def caveat(self) -> str | None:
+        """What a result's message must add, such as a relaxation that the user may not expect."""
+        return None
 
     def finish(self, result: Result[ColumnT, DualsT]) -> None:
         """Hear the result of a run that has ended, say to write it back into a user's model."""

@@ -68,16 +68,30 @@ class PricingOracle(ABC, Generic[ColumnT, DualsT]):
     def price(self, duals: DualsT) -> Priced[ColumnT]:
         """Return the best columns that you can find for these duals."""
 
+    def revalidate(self, column: ColumnT) -> ColumnT | None:
+        """A column of a warm start or a checkpoint as it is today, or None if it is not ours.
+
+        By default it is marked as unverified, and no proof rests on it until `price` returns it.
+        """
+        return column.replace(is_unverified=True)
+
     @property
     def name(self) -> str:
         """What messages call this oracle."""
         return type(self).__name__
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether mgen itself answers for its claims."""
+        return type(self).__module__.startswith("mgen.")
 
 
 OracleLike = PricingOracle[Any, Any] | Callable[[Any], Priced[Any]]
 
 
 class _FunctionOracle(PricingOracle[Any, Any]):
+    is_built_in = False
+
     def __init__(self, function: Callable[[Any], Priced[Any]]) -> None:
         self.function = function
 

@@ -11,6 +11,7 @@ from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.branching import Flags
 from mgen.decomposition.model import BlockModel
 from mgen.lp.polyhedron import Polyhedron
+from mgen.lp.refinement import can_grow
 
 
 class Separated(NamedTuple):
@@ -53,7 +54,7 @@ def separated(model: BlockModel) -> Separated:
         region.upper[variables],
         region.is_integer[variables],
     )
-    is_moved |= apart.can_grow(apart.is_integer & ~is_moved[variables])
+    is_moved |= can_grow(apart, apart.is_integer & ~is_moved[variables])
     is_copied = is_moved[variables]
     originals, copies = variables[is_copied], n_variables + np.arange(is_copied.sum())
     variable_blocks = np.full(n_variables, -1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,10 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats
+from mgen.lp.claims import ACCURATE
 from mgen.lp.polyhedron import Polyhedron
-
-_INFINITE = 1e20  # as in HiGHS and in model files
-_TINY = 2.0**-10
 
 
 class BlockModel:
@@ -69,39 +66,7 @@ class BlockModel:
         least, most = _interval(lower, upper, n_variables, "")
         sides = _interval(row_lower, row_upper, n_rows, "row_")
         sides[(np.diff(table.indptr) == 0) & (np.abs(sides) <= 1e-12)] = 0.0  # 3 · 0.1 = 0.3 holds
-        self.region = Polyhedron(
-            table,
-            sides[0],
-            sides[1],
-            np.where(is_integer, np.ceil(least - 1e-9), least) + 0.0,
-            np.where(is_integer, np.floor(most + 1e-9), most) + 0.0,
-            is_integer,
-        )
-
-
-def magnified(model: BlockModel) -> tuple[BlockModel, Floats]:
-    """The model in the variables x / units, and those units.
-
-    HiGHS's tolerances are absolute, so it would overlook a variable with a tiny range, or a row of
-    tiny coefficients. These are scaled up by powers of two, which add no rounding.
-    """
-    region, scaled = model.region, copy.copy(model)
-    units = _units(np.maximum(np.abs(region.lower), np.abs(region.upper)))
-    matrix = region.matrix.copy()
-    matrix.data *= units[matrix.indices]
-    rows, largest = matrix.tocoo().row, np.zeros(matrix.shape[0])
-    np.maximum.at(largest, rows, np.abs(matrix.data))
-    row_units = _units(largest)
-    matrix.data /= row_units[rows]
-    sides = region.row_lower / row_units, region.row_upper / row_units
-    domains = region.lower / units, region.upper / units
-    scaled.region = Polyhedron(matrix, *sides, *domains, region.is_integer)
-    scaled.costs = model.costs * units
-    return scaled, units
-
-
-def _units(sizes: Floats) -> Floats:
-    return np.exp2(np.log2(np.where((sizes > 0) & (sizes < _TINY), sizes, 1.0)).round())
+        self.region = Polyhedron(table, sides[0], sides[1], least, most, is_integer).normalized()
 
 
 def _interval(lower: ArrayLike, upper: ArrayLike, length: int, prefix: str) -> Floats:
@@ -109,8 +74,7 @@ def _interval(lower: ArrayLike, upper: ArrayLike, length: int, prefix: str) -> F
     ends = np.array(
         [_vector(lower, length, prefix + "lower"), _vector(upper, length, prefix + "upper")]
     )
-    ends[np.abs(ends) >= _INFINITE] *= np.inf
-    is_crossed = (ends[0] > ends[1]) & np.isclose(ends[0], ends[1], rtol=1e-12, atol=0)
+    is_crossed = (ends[0] > ends[1]) & np.isclose(ends[0], ends[1], rtol=ACCURATE, atol=0)
     ends[0, is_crossed] = ends[1, is_crossed]
     return ends
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from mgen.contracts.row import Candidate
+from mgen.contracts.tolerances import Tolerances
 from mgen.decomposition.reformulation import Reformulation
-from mgen.integer.restricted import best_found
+from mgen.lp.mip import best_found
 
 
 def search_between(
@@ -18,11 +17,9 @@ def search_between(
     parts = reformulation.parts
     region = parts.region
     points = np.array([reformulation.values(c.expand(), c.variables, whole=False) for c in known])
-    lower = np.where(region.is_integer, np.floor(points.min(axis=0) + 1e-6), region.lower)
-    upper = np.where(region.is_integer, np.ceil(points.max(axis=0) - 1e-6), region.upper)
+    least, most = points.min(axis=0) + Tolerances.claim, points.max(axis=0) - Tolerances.claim
+    lower = np.where(region.is_integer, np.floor(least), region.lower)
+    upper = np.where(region.is_integer, np.ceil(most), region.upper)
     costs = parts.costs * (-1 if reformulation.model.maximize else 1)
-    values = best_found(replace(region, lower=lower, upper=upper), costs, seconds)
-    if values is None:
-        return None
-    values = region.rounded(values)
-    return reformulation.candidate(values) if region.violation(values) <= 1e-9 else None
+    values = best_found(region.replace(lower=lower, upper=upper), costs, seconds)
+    return None if values is None else reformulation.candidate(values)

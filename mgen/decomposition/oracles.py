@@ -17,7 +17,9 @@ from mgen.contracts.oracle import Priced
 from mgen.contracts.points import Point, Ray
 from mgen.contracts.tolerances import without_rounding
 from mgen.frontends.mip_oracle import MipOracle
+from mgen.lp import claims
 from mgen.lp.polyhedron import AffineMap, Polyhedron
+from mgen.lp.refinement import steepest_ray
 from mgen.oracles.knapsack import KnapsackOracle
 
 _LARGEST_DENSE = 100_000  # entries of a linking matrix
@@ -45,10 +47,13 @@ def block_oracle(
         weights, side = sign * region.matrix.toarray()[0], sign * sides[int(sign > 0)][0]
         lightest = np.where(weights > 0, region.lower, region.upper)
         if np.isfinite(lightest).all() and not (weights % 1).any():
-            room = np.floor(side - weights @ lightest + 1e-9)
-            if 0 <= room * len(weights) <= _LARGEST_TABLE:
-                spans = region.upper - region.lower
-                return KnapsackBlock(weights, room, lightest, spans, costs, linking, n_columns)
+            # A side such as 30 · 0.1 stands for the integer that it misses by rounding.
+            room = (
+                np.floor(side + (side % 1 > 0) * claims.ACCURATE * abs(side)) - weights @ lightest
+            )
+            is_exact = np.abs(weights) @ (1 + np.abs(lightest)) < claims.EXACT_INTEGERS
+            if is_exact and 0 <= room * len(weights) <= _LARGEST_TABLE:
+                return KnapsackBlock(region, weights, room, lightest, costs, linking, n_columns)
     return MipBlock(region, costs, linking, is_branched, memory)
 
 
@@ -57,19 +62,19 @@ class KnapsackBlock(KnapsackOracle):
 
     def __init__(
         self,
+        region: Polyhedron,
         weights: Floats,
         room: float,
         lightest: Floats,
-        spans: Floats,
         costs: Floats,
         linking: sparse.csr_array,
         n_columns: int,
     ) -> None:
-        self._lightest, self._signs = lightest, np.sign(weights)
+        self._region, self._lightest, self._signs = region, lightest, np.sign(weights)
         super().__init__(
             np.abs(weights),
             room,
-            bounds=spans,
+            bounds=region.upper - region.lower,
             cost=float(costs @ lightest),
             item_costs=costs * self._signs,
             n_columns=n_columns,
@@ -99,6 +104,13 @@ class KnapsackBlock(KnapsackOracle):
     def column(self, values: Floats) -> Column:
         """The column of one point of the block."""
         return self.columns((values - self._lightest)[None] * self._signs + 0.0)[0]
+
+    def revalidate(self, column: Column) -> Column | None:
+        values = column.payload
+        is_alike = isinstance(values, np.ndarray) and values.shape == self._signs.shape
+        if column.is_ray or not is_alike or claims.solution_fault(self._region, values):
+            return None
+        return self.column(values)
 
     def columns(self, counts: Floats) -> list[Column]:
         costs = (self.cost + counts @ self.item_costs).tolist()
@@ -144,7 +156,7 @@ class MipBlock(MipOracle):
         return len(self.branched.constants)
 
     def price_within(self, duals: Duals, lower: Floats, upper: Floats) -> Priced[Column]:
-        objective = duals.cost_weight * self._costs - self._transposed @ duals.rows + 0.0
+        objective = self._objective(duals)[0] + 0.0
         key = self._fingerprint, objective.tobytes(), lower.tobytes(), upper.tobytes()
         if (points := self._memory.get(key)) is not None:
             return Priced(map(self.column, points), exact=True)
@@ -159,13 +171,21 @@ class MipBlock(MipOracle):
         cost, coefficients = self.cost(values)[0], self.coefficients(values)
         return Point(cost, coefficients, values[self._is_branched], payload=values)
 
+    def revalidate(self, column: Column) -> Column | None:
+        ray = self.values_in(column.payload)
+        if not column.is_ray or ray is None or ray.shape != self._costs.shape:
+            return None if column.is_ray else super().revalidate(column)
+        return None if claims.solution_fault(self.region.cone(), ray) else self._ray(ray)
+
+    def _ray(self, direction: Floats) -> Ray:
+        return Ray(self.cost(direction)[0], self.coefficients(direction), payload=direction)
+
     def _price_unbounded(
-        self, objective: Floats, improving: Callable[[list[Floats]], list[Floats]]
+        self, objective: Floats, cell: Polyhedron, improving: Callable[[list[Floats]], list[Floats]]
     ) -> Priced[Column]:
-        ray = self.region.steepest_direction(objective)
-        if objective @ ray >= -1e-9 * (np.abs(objective) @ np.abs(ray)):
-            try:
-                return super()._price_unbounded(objective, improving)
-            except OracleError:  # with no ray, only HiGHS's rounding made it unbounded
-                return Priced([])
-        return Priced([Ray(self.cost(ray)[0], self.coefficients(ray), payload=ray)])
+        if (direction := steepest_ray(self.region, objective)) is not None:
+            return Priced([self._ray(direction)])
+        try:
+            return super()._price_unbounded(objective, cell, improving)
+        except OracleError:  # with no ray, only HiGHS's rounding made it unbounded
+            return Priced([])

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
-from mgen.contracts.errors import MasterError
 from mgen.contracts.master import Block
 from mgen.contracts.oracle import Priced, PricingOracle
 from mgen.contracts.row import Candidate
+from mgen.contracts.tolerances import without_rounding
 from mgen.decomposition.blocks import identical_blocks
 from mgen.decomposition.linking import separated
 from mgen.decomposition.model import BlockModel
 from mgen.decomposition.oracles import Memory, MipBlock, block_oracle
-from mgen.integer.wholeness import groups_of
-from mgen.lp import highs
+from mgen.integer.integrality import groups_of
+from mgen.lp.claims import ACCURATE
+from mgen.lp.mip import MixedIntegerProgram
 from mgen.masters.linear import LinearMaster, variables_in
 
 _COLUMNS_A_ROUND = 100
@@ -80,21 +81,26 @@ class Reformulation:
 
     def values(self, pairs: Sequence[tuple[Column, float]], ordinary: Any, whole: bool) -> Floats:
         """Those of `parts`. Copies of a block take one point each, or else their mean."""
-        values = np.zeros(len(self.parts.costs))
+        values, terms = np.zeros((2, len(self.parts.costs)))
         values[self._ordinary] = ordinary
         groups = groups_of([column for column, _ in pairs]).tolist()
-        sums: dict[tuple[int, int], Floats] = {}  # Σ weight · (1, x), by block and group
+        mixtures: dict[tuple[int, int], list[tuple[Floats, float]]] = {}  # by block and group
         for (column, weight), group in zip(pairs, groups, strict=True):
             if column.is_ray:
-                values[self._kinds[column.block][1][0]] += weight * column.payload
+                first_copy = self._kinds[column.block][1][0]
+                values[first_copy] += weight * column.payload
+                terms[first_copy] += weight * np.abs(column.payload)
             else:
                 key = column.block, group if whole else 0
-                sums[key] = sums.get(key, 0.0) + weight * np.r_[1.0, column.payload]
+                mixtures.setdefault(key, []).append((column.payload, weight))
         n_used = [0] * len(self._kinds)
-        for (block, _), total in sums.items():
-            first, n_used[block] = n_used[block], n_used[block] + round(total[0])
-            values[self._kinds[block][1][first : n_used[block]]] += total[1:] / total[0]
-        return values
+        for (block, _), mixture in mixtures.items():
+            points, weights = map(np.array, zip(*mixture, strict=True))
+            first, n_used[block] = n_used[block], n_used[block] + round(weights.sum())
+            copies, shares = self._kinds[block][1][first : n_used[block]], weights / weights.sum()
+            values[copies] += shares @ points
+            terms[copies] += shares @ np.abs(points)
+        return without_rounding(values, terms, ACCURATE)
 
     @property
     def has_copies(self) -> bool:
@@ -122,24 +128,21 @@ class Reformulation:
         row_counts = np.repeat(n_copies, [len(self._rows), *(len(own) for own, _ in self._kinds)])
         counts = np.repeat(n_copies, [len(self._ordinary), *(c.shape[1] for _, c in self._kinds)])
         region = parts.region.part(rows, variables)
-        model = replace(
-            region,
+        merged = region.relaxed().replace(
             row_lower=region.row_lower * row_counts,
             row_upper=region.row_upper * row_counts,
             lower=region.lower * counts,
             upper=region.upper * counts,
-            is_integer=np.zeros(len(variables), dtype=bool),
-        ).to_highs()
+        )
         costs = parts.costs[variables] * (-1 if self.model.maximize else 1)
-        unit = float(np.abs(costs).max(initial=0.0)) / 32 or 1.0
-        model.changeColsCost(len(costs), np.arange(len(costs)), costs / unit)
         try:
-            status = highs.run(model, seconds)
-        except (TimeoutError, MasterError):  # the duals were only a guess
+            deadline = time.perf_counter() + seconds
+            answer = MixedIntegerProgram(merged).solve_linear(costs, merged, deadline)
+        except TimeoutError:  # the duals were only a guess
             return False, None
-        if status != highs.ModelStatus.kOptimal:
-            return status == highs.ModelStatus.kUnbounded, None
-        return False, unit * np.array(model.getSolution().row_dual)[: len(self._rows)]
+        if answer is None or answer.status != "optimal":
+            return answer is not None and answer.status == "unbounded", None
+        return False, answer.duals[: len(self._rows)]
 
 
 class _NoColumns(PricingOracle[Any, Any]):

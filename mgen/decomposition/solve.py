@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
-from mgen.contracts.errors import MasterError
-from mgen.decomposition.model import BlockModel, magnified
+from mgen.contracts.arrays import Floats
+from mgen.contracts.tolerances import Tolerances
+from mgen.decomposition.model import BlockModel
 from mgen.decomposition.neighborhood import search_between
 from mgen.decomposition.reformulation import Reformulation
 from mgen.integer.rules import VariableBranching
@@ -24,8 +25,10 @@ from mgen.integer.solve import IntegerResult, solve_integer
 from mgen.loop.options import Options
 from mgen.loop.result import History, Status
 from mgen.loop.run import solve
+from mgen.lp import claims
+from mgen.lp.mip import feasible_point
+from mgen.lp.polyhedron import Polyhedron
 
-_ALLOWED_VIOLATION = 1e-6
 _NO_RESULT: dict[str, Any] = {"objective": None, "bound": None, "variables": None, "duals": None}
 
 
@@ -70,25 +73,22 @@ def solve_model(
 
 
 def _solve(
-    given: BlockModel, relax: bool, options: dict[str, Any], started: float
+    model: BlockModel, relax: bool, options: dict[str, Any], started: float
 ) -> IntegerResult:
     def seconds_left() -> float | None:
         limit = options.get("time_limit")
         return limit and max(limit - (time.perf_counter() - started), 0.0)
 
-    model, units = magnified(given)
-    region = model.region
-    for lower, upper in ((region.lower, region.upper), (region.row_lower, region.row_upper)):
-        if ((lower > upper) | (lower == np.inf) | (upper == -np.inf)).any():
-            message = "a variable or a row has no value within its bounds"
-            empty = {"columns": [], "weights": np.zeros(0), "history": History(), "seconds": 0.0}
-            return IntegerResult(Status.INFEASIBLE, message, **_NO_RESULT, **empty)  # type: ignore[arg-type]
+    if model.region.has_empty_interval:
+        message = "a variable or a row has no value within its bounds"
+        empty = {"columns": [], "weights": np.zeros(0), "history": History(), "seconds": 0.0}
+        return IntegerResult(Status.INFEASIBLE, message, **_NO_RESULT, **empty)  # type: ignore[arg-type]
 
     reformulation = Reformulation(model)
     left = seconds_left()
     master = reformulation.master(math.inf if left is None else left / 4)
     if master is None:
-        return _unbounded_if_feasible(given, relax, options, started)
+        return _unbounded_if_feasible(model, relax, options, started)
     settings: dict[str, Any] = options | {"time_limit": seconds_left()}
     n_threads = min(reformulation.n_mips, cpu_count())  # HiGHS releases the GIL
     with ThreadPoolExecutor(n_threads) if n_threads > 1 else nullcontext() as threads:
@@ -101,18 +101,52 @@ def _solve(
                 settings.setdefault("heuristic", partial(search_between, reformulation))
             found = solve_integer(master, reformulation.oracles, **settings)
     result = IntegerResult(**vars(found))
-    if found.objective is not None and found.variables is not None:
-        values = reformulation.values(found.expand(), found.variables, whole=not relax)[
-            : len(model.costs)
-        ]
-        rounded = values.clip(region.lower, region.upper) if relax else region.rounded(values)
-        moved = np.abs(rounded - values) / np.maximum(np.abs(values), 1.0)
-        if (violation := max(region.violation(rounded), moved.max(initial=0))) > _ALLOWED_VIOLATION:
-            raise MasterError(
-                f"the solution violates the model by {violation:.1e}. Look for coefficients of "
-                "very different sizes"
-            )
-        result.solution = dict(zip(model.names, (rounded * units).tolist(), strict=True))
+    if relax:  # which the user asked for
+        result.message = result.message.replace(f"; {master.caveat}", "")
+    if found.objective is None or found.variables is None:
+        return result
+    values = reformulation.values(found.expand(), found.variables, whole=not relax)
+    region = model.region.relaxed() if relax else model.region
+    return _with_checked_solution(result, model, region, values[: len(model.costs)], options)
+
+
+def _with_checked_solution(
+    result: IntegerResult,
+    model: BlockModel,
+    region: Polyhedron,
+    values: Floats,
+    options: dict[str, Any],
+) -> IntegerResult:
+    """The result, with no claim that the solution does not bear out on the model as given."""
+    sign = -1 if model.maximize else 1
+    point: Floats | None = region.rounded(values)
+    if region is model.region:
+        point = feasible_point(region, sign * model.costs, values)
+    elif claims.solution_fault(region, region.rounded(values), Tolerances.claim):
+        point = None  # an LP could repair it only by leaving the blocks' integer hulls
+    if point is None:
+        message = "the solution found fails the check on the model: rescale its largest numbers"
+        return replace(result, status=Status.STALLED, message=message, objective=None)
+    result.solution = dict(zip(model.names, point.tolist(), strict=True))
+    assert result.objective is not None
+    objective, terms = (
+        float(model.costs @ point) + model.offset,
+        np.abs(model.costs) @ np.abs(point),
+    )
+    error = sign * (objective - result.objective)
+    if math.isinf(error) or abs(error) <= Tolerances.optimality * terms:
+        return result
+    result.objective = objective
+    if result.bound is not None:
+        result.bound = sign * min(sign * result.bound, sign * objective)
+    allowed = max(options.get("gap", 0.0), Tolerances.claim)
+    if (
+        result.status == Status.OPTIMAL
+        and error > Tolerances.claim * terms
+        and (result.gap or 0) > allowed
+    ):
+        message = "the solution had to be repaired, and no longer meets the bound"
+        return replace(result, status=Status.CONVERGED, message=message)
     return result
 
 

@@ -5,12 +5,9 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-import highspy
 import numpy as np
-from scipy import sparse
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.branching import Flags
@@ -18,22 +15,20 @@ from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import Priced
-from mgen.lp import highs
-from mgen.lp.highs import ModelStatus
+from mgen.contracts.tolerances import Tolerances, without_rounding
+from mgen.lp import claims
+from mgen.lp.mip import Found, MixedIntegerProgram, ample_seconds, is_search_finite
 from mgen.lp.polyhedron import AffineMap, Polyhedron
+from mgen.lp.refinement import can_grow
+from mgen.lp.scaling import units_of
 from mgen.oracles.bounded import BoundedOracle
 
-_ROUNDING = 1e-9  # a reduced cost this small, relative to its terms, is zero
-_ALLOWED_VIOLATION = 1e-7
-_TYPICAL_COST = 1024.0  # far above HiGHS's tolerances, which are absolute
 _WIDEST_BOX = 1e8  # times the model's own numbers
-
-
-class _Search(NamedTuple):
-    """Solutions, best first, and a bound on the objective: −inf if none, +inf if infeasible."""
-
-    points: list[Floats]
-    bound: float
+_PRICING_OPTIONS = {
+    "parallel": "off",  # or the answer would depend on the threads
+    # These heuristics solve MIPs of their own, which double a small MIP's time.
+    **{f"mip_heuristic_run_{name}": False for name in ("rins", "rens", "root_reduced_cost")},
+}
 
 
 class MipOracle(BoundedOracle):
@@ -68,69 +63,66 @@ class MipOracle(BoundedOracle):
             raise ValueError(f"gap must be a number >= 0, not {gap!r}")
         if time_limit is not None and not time_limit > 0:
             raise ValueError(f"time_limit must be a positive number, not {time_limit!r}")
-        self.region, self.cost, self.coefficients = region, cost, coefficients
+        self.region = region = region.normalized()
+        self.cost, self.coefficients = cost, coefficients
         self._gap = float(gap)
         self._seconds = math.inf if time_limit is None else float(time_limit)
-        self._may_not_end = time_limit is None and region.can_grow(region.is_integer)
+        self._may_not_end = time_limit is None and can_grow(region, region.is_integer)
         self._costs = cost.matrix.toarray()[0]
         self._transposed = coefficients.matrix.T.tocsr()
         self._magnitudes = abs(self._transposed)
-        self._positions = np.arange(len(region.lower))
-        self._is_mip = bool(region.is_integer.any())
-        self._model = _pricing_model(region)
+        self._program = MixedIntegerProgram(region, **_PRICING_OPTIONS)
         self._deadline = math.inf
         self.branched = coefficients  # the variables that branching acts on
-        self._bounding_rows: dict[int, int] = {}  # the model's row for each that was ever bounded
+        self._bounded = np.zeros(0, dtype=int)  # those of them that have a row in the program
         self.has_whole_costs = bool(self._is_whole_valued(cost)[0])
-
-    def __getstate__(self) -> dict[str, Any]:
-        # HiGHS's model cannot be pickled, so a copy builds its own, and bounds it anew.
-        return {**vars(self), "_model": None, "_bounding_rows": {}}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._model = _pricing_model(self.region)
 
     def column(self, values: Floats) -> Column:
         """The column of one point of the region."""
         return Column(self.cost(values)[0], self.coefficients(values), payload=values)
 
+    def values_in(self, payload: Any) -> Floats | None:
+        """The point behind a column's payload, or None if it is not a payload of this oracle."""
+        return payload if isinstance(payload, np.ndarray) else None
+
+    def column_if_feasible(self, values: Floats | None) -> Column | None:
+        """As `column`, or None unless `values` are a point of the region."""
+        if values is None or values.shape != self._costs.shape:
+            return None
+        return None if claims.solution_fault(self.region, values) else self.column(values)
+
+    def revalidate(self, column: Column) -> Column | None:
+        return self.column_if_feasible(self.values_in(column.payload))
+
     def price_within(self, duals: Duals, lower: Floats, upper: Floats) -> Priced[Column]:
         check_row_count(self.name, len(self.coefficients.constants), duals)
         self._deadline = time.perf_counter() + duals.seconds_left
-        self._bound(lower, upper)
-        objective = duals.cost_weight * self._costs - self._transposed @ duals.rows
-        terms = np.abs(duals.cost_weight * self._costs) + self._magnitudes @ np.abs(duals.rows)
-        objective[np.abs(objective) <= 1e-13 * terms] = 0.0  # or scaling would magnify rounding
+        cell = self._cell(lower, upper)
+        objective, terms = self._objective(duals)
         constant = duals.reduced_cost(self.cost.constants[0], self.coefficients.constants)
-        unit = _cost_unit(objective)
-        self._model.changeColsCost(len(objective), self._positions, objective / unit)
 
         def noise(point: Floats) -> float:
-            return _ROUNDING * float(terms @ np.abs(point) + abs(constant))
+            return Tolerances.optimality * float(terms @ np.abs(point) + abs(constant))
 
         def improving(points: list[Floats]) -> list[Floats]:
             return [point for point in points if objective @ point + constant < -noise(point)]
 
-        search = self._search(self._gap)
-        if search is not None and self._gap and not improving(search.points):
-            search = self._search(0.0)
-        if search is None:
-            return self._price_unbounded(objective / unit, improving)
-
-        # HiGHS may still list solutions of an earlier run, under other bounds.
-        points = [
-            point
-            for point in search.points[:1] + improving(search.points[1:])
-            if not self._bounding_rows
-            or ((lower <= (values := self.branched(point))) & (values <= upper)).all()
-        ]
+        found = self._search(objective, cell, self._gap)
+        if found is not None and self._gap and not improving(found.points):
+            found = self._search(objective, cell)
+        if found is None:
+            return self._price_unbounded(objective, cell, improving)
+        points, bound = found.points[:1] + improving(found.points[1:]), found.bound
         columns = [self.column(point) for point in points]
-        bound = unit * search.bound
         if points and objective @ points[0] - bound <= noise(points[0]):
             return Priced(columns, exact=True)
-        bound = min([bound, *(float(objective @ point) for point in points)])
         return Priced(columns, reduced_cost_bound=None if bound == -math.inf else bound + constant)
+
+    def _objective(self, duals: Duals) -> tuple[Floats, Floats]:
+        """Each variable's reduced cost, and the sum of its absolute terms."""
+        objective = duals.cost_weight * self._costs - self._transposed @ duals.rows
+        terms = np.abs(duals.cost_weight * self._costs) + self._magnitudes @ np.abs(duals.rows)
+        return without_rounding(objective, terms, 10 * Tolerances.rounding), terms
 
     def _is_whole_valued(self, outputs: AffineMap) -> Flags:
         """Which outputs are whole at every point of the region."""
@@ -142,120 +134,59 @@ class MipOracle(BoundedOracle):
             outputs.constants % 1 == 0
         )
 
-    def _bound(self, lower: Floats, upper: Floats) -> None:
-        """Keep the variables that branching acts on within these bounds."""
-        model, constants = self._model, self.branched.constants
-        for place in np.flatnonzero((lower > -np.inf) | (upper < np.inf)).tolist():
-            if place not in self._bounding_rows:
-                if not self._is_whole_valued(self.branched)[place]:
-                    raise OracleError(
-                        f"coefficient {place} of oracle {self.name} need not be whole, so it "
-                        "cannot be branched on. Use mgen.solve_model on the whole model"
-                    )
-                row = self.branched.matrix[[place]]
-                self._bounding_rows[place] = model.getNumRow()
-                model.addRow(-np.inf, np.inf, row.nnz, row.indices, row.data)
-        for place, number in self._bounding_rows.items():
-            ends = lower[place] - constants[place], upper[place] - constants[place]
-            model.changeRowBounds(number, *ends)
-
-    def _search(self, gap: float) -> _Search | None:
-        """Solve the model as it stands. None means unbounded, or maybe infeasible."""
-        status = self._run(gap)
-        if status == ModelStatus.kInfeasible:
-            return _Search([], math.inf)
-        if status in (ModelStatus.kUnbounded, ModelStatus.kUnboundedOrInfeasible):
-            return None
-        info, found = self._model.getInfo(), []
-        if info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible:
-            found.append(self._model.getSolution().col_value)
-        if self._is_mip:
-            bound = info.mip_dual_bound
-            found += [saved.col_value for saved in self._model.getSavedMipSolutions()[-2::-1]]
-        else:
-            bound = info.objective_function_value if status == ModelStatus.kOptimal else -math.inf
-        points = [self.region.rounded(np.array(values)[:-1]) for values in found]
-        if not self._is_mip:
-            return _Search(points, bound)
-        fits = [self.region.violation(point) <= _ALLOWED_VIOLATION for point in points]
-        if points and not fits[0] and self._tighten():
-            return self._search(gap)
-        return _Search([point for point, fit in zip(points, fits, strict=True) if fit], bound)
-
-    def _tighten(self) -> bool:
-        """Stop a nearly whole value from opening a big-M row. False if that was done before."""
-        option = "mip_feasibility_tolerance"
-        if float(self._model.getOptionValue(option)[1]) <= highs.FEASIBILITY_TOLERANCE:
-            return False
-        self._model.setOptionValue(option, highs.FEASIBILITY_TOLERANCE)
-        self._model.clearSolver()
-        return True
-
-    def _run(self, gap: float) -> ModelStatus:
-        highs.keep_workers_single()
-        model = self._model
-        seconds = min(self._seconds, max(self._deadline - time.perf_counter(), 0.0))
-        if not self._is_mip:
-            try:
-                return highs.run(model, seconds)
-            except TimeoutError:
-                return ModelStatus.kTimeLimit
-        # Unlike an LP's, a MIP's time limit counts from the start of this run.
-        ample = self.region.ample_seconds if self._may_not_end else math.inf
-        model.setOptionValue("time_limit", min(seconds, ample))
-        model.setOptionValue("mip_rel_gap", gap)
-        model.run()
-        is_cut_short = ample < seconds and model.getModelStatus() == ModelStatus.kTimeLimit
-        if is_cut_short and self._is_search_finite():
-            model.setOptionValue("time_limit", seconds - ample)
-            model.run()
-        status = model.getModelStatus()
-        if status not in (
-            ModelStatus.kOptimal,
-            ModelStatus.kInfeasible,
-            ModelStatus.kUnbounded,
-            ModelStatus.kUnboundedOrInfeasible,
-            ModelStatus.kTimeLimit,
-        ):
-            raise OracleError(
-                f"oracle {self.name}: HiGHS ended with '{model.modelStatusToString(status)}'. "
-                "Look for coefficients of very different sizes"
-            )
-        return status
-
-    def _is_search_finite(self) -> bool:
-        """Whether the points that beat the one found have bounded integer variables."""
-        model, region = self._model, self.region
-        costs = sparse.csr_array(np.array(model.getLp().col_cost_)[None, :-1])
-        better = replace(
-            region,
-            matrix=sparse.vstack([region.matrix, costs], format="csr"),
-            row_lower=np.r_[region.row_lower, -np.inf],
-            row_upper=np.r_[region.row_upper, model.getObjectiveValue()],
+    def _cell(self, lower: Floats, upper: Floats) -> Polyhedron:
+        """The region, with the variables that branching acts on within these bounds."""
+        is_new = (lower > -np.inf) | (upper < np.inf)
+        is_new[self._bounded] = False
+        if is_new.any():
+            if (is_odd := is_new & ~self._is_whole_valued(self.branched)).any():
+                raise OracleError(
+                    f"coefficient {is_odd.argmax()} of oracle {self.name} need not be whole, so it "
+                    "cannot be branched on. Use mgen.solve_model on the whole model"
+                )
+            self._bounded = places = np.r_[self._bounded, is_new.nonzero()[0]]
+            no_side = np.full(len(places), np.inf)
+            grown = self.region.with_rows(self.branched.matrix[places], -no_side, no_side)
+            self._program = MixedIntegerProgram(grown, **_PRICING_OPTIONS)
+        if not len(places := self._bounded):
+            return self.region
+        constants = self.branched.constants[places]
+        return self._program.region.replace(
+            row_lower=np.append(self.region.row_lower, lower[places] - constants),
+            row_upper=np.append(self.region.row_upper, upper[places] - constants),
         )
-        return model.getSolution().value_valid and not better.can_grow(region.is_integer)
+
+    def _search(self, objective: Floats, cell: Polyhedron, gap: float = 0.0) -> Found | None:
+        """None means unbounded, or maybe infeasible."""
+        if cell.has_empty_interval:
+            return Found([], math.inf)
+        now = time.perf_counter()
+        deadline = min(self._deadline, now + self._seconds)
+        if self._may_not_end and (soon := now + ample_seconds(cell)) < deadline:
+            found = self._program.minimize(objective, cell, soon, gap)
+            is_over = time.perf_counter() < soon
+            if found is None or is_over or not is_search_finite(cell, objective, found):
+                return found
+        return self._program.minimize(objective, cell, deadline, gap)
 
     def _price_unbounded(
-        self, objective: Floats, improving: Callable[[list[Floats]], list[Floats]]
+        self, objective: Floats, cell: Polyhedron, improving: Callable[[list[Floats]], list[Floats]]
     ) -> Priced[Column]:
         """Search ever wider boxes: a far enough point stands in for a ray, but proves nothing."""
-        region, model, positions = self.region, self._model, self._positions
-        sides = np.abs(np.r_[region.lower, region.upper, region.row_lower, region.row_upper])
+        units = units_of(cell)
+        scaled = units.scaled(cell)
+        sides = np.abs(np.r_[scaled.lower, scaled.upper, scaled.row_lower, scaled.row_upper])
         size = sides.max(where=sides < np.inf, initial=1.0)
-        try:
-            for radius in size * np.geomspace(10, _WIDEST_BOX, 8):
-                lower, upper = region.lower.clip(min=-radius), region.upper.clip(max=radius)
-                model.changeColsBounds(len(positions), positions, lower, upper)
-                search = self._search(0.0)
-                if search is not None and (points := improving(search.points)):
-                    return Priced([self.column(point) for point in points])
-        finally:
-            model.changeColsBounds(len(positions), positions, region.lower, region.upper)
-        model.changeColsCost(len(positions), positions, np.zeros(len(positions)))
-        search = self._search(0.0)
-        if search is None or search.bound == math.inf:  # without an objective nothing is unbounded
+        for radius in size * np.geomspace(10, _WIDEST_BOX, 8):
+            ends = np.ceil(radius) * units.variables
+            box = cell.replace(lower=cell.lower.clip(min=-ends), upper=cell.upper.clip(max=ends))
+            found = self._search(objective, box)
+            if found is not None and (points := improving(found.points)):
+                return Priced([self.column(point) for point in points])
+        found = self._search(0 * objective, cell)
+        if found is None or found.bound == math.inf:  # without an objective nothing is unbounded
             return Priced([], reduced_cost_bound=math.inf)
-        if not search.points or time.perf_counter() >= self._deadline:
+        if not found.points or time.perf_counter() >= self._deadline:
             return Priced([])
         raise unbounded_error(self.name)
 
@@ -275,23 +206,3 @@ def unbounded_error(name: str) -> OracleError:
         f"the pricing problem of oracle {name} is unbounded, and the whole problem may be too. "
         "Give its variables bounds"
     )
-
-
-def _pricing_model(region: Polyhedron) -> highspy.Highs:
-    """Without the heuristics that solve MIPs of their own, which double a small MIP's time."""
-    model = region.to_highs()
-    model.setOptionValue("parallel", "off")  # or the answer would depend on the threads
-    for heuristic in ("rins", "rens", "root_reduced_cost"):
-        model.setOptionValue(f"mip_heuristic_run_{heuristic}", False)
-    return model
-
-
-def _cost_unit(objective: Floats) -> float:
-    """A power of two that suits the typical cost, so that one huge cost cannot hide the rest."""
-    sizes = np.abs(objective)
-    largest = sizes.max(initial=0.0)
-    if largest == 0:
-        return 1.0
-    ordered = np.sort(sizes[sizes > 1e-12 * largest])
-    typical = max(ordered[(len(ordered) - 1) // 2], 1e-6 * largest)
-    return 2.0 ** round(math.log2(typical / _TYPICAL_COST))

@@ -10,17 +10,19 @@ from mgen.contracts.branching import Decision, Decisions, blocks_of
 from mgen.contracts.master import SolveRequest
 from mgen.contracts.points import variables_of
 from mgen.integer.decisions import Count
-from mgen.integer.node import Node, Range
-from mgen.integer.rules import BranchingRule, Fractional
-from mgen.integer.search import Search
-from mgen.integer.wholeness import (
+from mgen.integer.integrality import (
+    STRICTLY_WHOLE,
     WHOLE,
     Solution,
     cost_of,
     fractionality,
     grouped,
     integer_variables,
+    is_nearly_whole,
 )
+from mgen.integer.node import Node, Range
+from mgen.integer.rules import BranchingRule, Fractional, RyanFoster, VariableBranching
+from mgen.integer.search import Search
 from mgen.masters.linear import LinearMaster
 
 _N_TRIALS = 8
@@ -41,27 +43,32 @@ class Brancher:
 
     def sides(self, node: Node, solution: Solution) -> Sides:
         """The children's decisions, the likeliest first."""
-        ranges = ranges_to_split(self.search.master, solution, node)
+        master = self.search.master
+        # Beside a big M, even a nearly whole value can be what the solution rests on.
+        whole = STRICTLY_WHOLE if is_nearly_whole(solution, master) else WHOLE
+        ranges = ranges_to_split(master, solution, node, whole)
         try:
-            offers = [*ranges[: _N_TRIALS // 2], *self._ask_rule(node, solution), *ranges]
+            offers = [*ranges[: _N_TRIALS // 2], *self._ask_rule(node, solution, whole), *ranges]
         except CannotBranchError:
-            # Beside a big M, even a nearly whole value can be what the solution rests on.
-            if not (ranges := ranges or ranges_to_split(self.search.master, solution, node, 0.0)):
+            if not (offers := ranges or ranges_to_split(master, solution, node, 0.0)):
                 raise
-            offers = ranges
         chosen = offers[0] if len(offers) == 1 else self._strongest(node, solution, offers)
         for side in chosen:
             if not isinstance(side, Range):
-                _check_progress(side, solution, self.search.node_master.n_rows)
+                _check_progress(side, solution, self.search.node_master.n_rows, whole)
         return chosen
 
-    def _ask_rule(self, node: Node, solution: Solution) -> list[Sides]:
+    def _ask_rule(self, node: Node, solution: Solution, whole: float) -> list[Sides]:
         search = self.search
         columns, weights = grouped(solution)
-        if fractionality(weights).max(initial=0.0) <= WHOLE:
-            raise CannotBranchError("rounding a nearly whole solution breaks a row: rescale it")
+        # A user's rule has its own tolerance, and would find nothing to split.
+        is_too_fine = whole < WHOLE and not isinstance(self.rule, VariableBranching | RyanFoster)
+        if is_too_fine or fractionality(weights).max(initial=0.0) <= whole:
+            raise CannotBranchError("rounding a nearly whole solution breaks a row or the bound")
         variables, blocks = variables_of(columns, search.node_master.n_rows), blocks_of(columns)
-        fractional = Fractional(columns, weights, variables, blocks, node.decisions, search.master)
+        fractional = Fractional(
+            columns, weights, variables, blocks, node.decisions, search.master, whole
+        )
         answer: list[Any] = list(self.rule(fractional) or ())
         if not answer:
             raise CannotBranchError("the branching rule did not split a fractional solution")
@@ -94,7 +101,8 @@ class Brancher:
 
     def _objective(self, node: Node) -> float:
         search, master = self.search, self.search.node_master
-        master.enter(node, width=1.0 if search.is_slow else math.inf, is_trial=True)
+        if not master.enter(node, width=1.0 if search.is_slow else math.inf, is_trial=True):
+            return math.inf
         try:
             objective = master.solve(SolveRequest(deadline=search.deadline)).objective
         except TimeoutError:
@@ -118,12 +126,12 @@ def ranges_to_split(
     return branchings
 
 
-def _check_progress(decision: Decision, solution: Solution, n_rows: int) -> None:
+def _check_progress(decision: Decision, solution: Solution, n_rows: int, whole: float) -> None:
     """A side that keeps the fractional solution would be split again and again."""
     allowed, entries = Decisions([decision]).judge(solution.columns, n_rows)
     row = decision.row
     if row is not None and row.variables is not None:
         raise ValueError(f"the row of {decision!r} may bind columns only")
-    activity = float((entries @ solution.weights).sum())
-    if allowed.all() and (row is None or row.lower - 1e-9 <= activity <= row.upper + 1e-9):
+    activity, slack = float((entries @ solution.weights).sum()), whole / 100
+    if allowed.all() and (row is None or row.lower - slack <= activity <= row.upper + slack):
         raise ValueError(f"the branching decision {decision!r} does not cut off the solution")

@@ -7,9 +7,9 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from mgen.integer.branching import ranges_to_split
+from mgen.integer.integrality import WHOLE, Solution, fractionality, grouped
 from mgen.integer.node import Node
 from mgen.integer.search import Relaxation, Search
-from mgen.integer.wholeness import WHOLE, Solution, fractionality, grouped
 
 _TRIES = 3  # roundings tried at one step, while each raises the rounded bound
 

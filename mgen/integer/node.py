@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -16,9 +17,11 @@ from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterSolution, SolveRequest
 from mgen.contracts.row import Row
+from mgen.contracts.tolerances import Tolerances
+from mgen.integer.integrality import WHOLE, integer_variables
 from mgen.integer.patches import Patches
 from mgen.integer.table import ColumnTable
-from mgen.integer.wholeness import WHOLE
+from mgen.lp.polyhedron import integer_bounds
 from mgen.lp.program import stack
 from mgen.masters.arguments import check_costs
 from mgen.masters.linear import LinearMaster
@@ -79,12 +82,14 @@ class NodeMaster(LinearMaster):
 
     accepts_proximal = False
     accepts_aggregates = False
+    _fixed = LinearMaster._fixed - {"blocks"}
 
     def __init__(
         self, source: LinearMaster, columns: Sequence[Column], duals: Duals, obey_limits: bool
     ) -> None:
         self.source, self.n_rows, self._obey_limits = source, len(duals.rows), obey_limits
         self.held: list[Column] = []
+        self.is_strict = False  # every LP is checked and refined
         self._decisions = Decisions()
         self._rows: list[Row] = []
         self._active = np.zeros(0, dtype=int)
@@ -102,16 +107,24 @@ class NodeMaster(LinearMaster):
         self.min_column_cost = source.min_column_cost
         self._sides = np.array([self._program.row_lower, self._program.row_upper])
         self._ranges = np.array([self._program.lower, self._program.upper])
+        integers = integer_variables(source)
+        self._ranges[:, integers] = integer_bounds(*self._ranges[:, integers])
         self._has_variables = np.zeros(len(source.row_lower), dtype=bool)
         for variable in source.variables:
             self._has_variables[variable.entries()[0]] = True
         self.add_columns(columns)
 
-    def enter(self, node: Node, width: float | None = math.inf, is_trial: bool = False) -> None:
+    def enter(self, node: Node, width: float | None = math.inf, is_trial: bool = False) -> bool:
         """Become this node's master, with a box of this width around its duals, or no patches.
 
-        Pricing starts at the centre of a box, but a trial is not priced.
+        Pricing starts at the centre of a box, but a trial is not priced. Returns False, and changes
+        nothing, if the node leaves an ordinary variable no value.
         """
+        ranges = self._ranges.copy()
+        for variable, lower, upper in node.ranges:
+            ranges[:, variable] = max(ranges[0, variable], lower), min(ranges[1, variable], upper)
+        if (ranges[0] > ranges[1]).any():
+            return False
         self._table.catch_up(self.held)
         self._forget_idle()
         table, program = self._table, self._program
@@ -133,9 +146,6 @@ class NodeMaster(LinearMaster):
             self._decisions.limits = limits  # the oracles' bounds must hold for the same columns
             allowed[table.beyond(limits)] = False
 
-        ranges = self._ranges.copy()
-        for variable, lower, upper in node.ranges:
-            ranges[:, variable] = max(ranges[0, variable], lower), min(ranges[1, variable], upper)
         patches = np.arange(len(self.source.variables), len(self.variables))
         if width is None:
             ranges[1, patches] = 0.0
@@ -147,6 +157,7 @@ class NodeMaster(LinearMaster):
         self.columns = [self.held[place] for place in self._active.tolist()]
         if (duals := node.duals) is not None and width != math.inf and not is_trial:
             self._guess = np.r_[duals.rows, duals.private_rows, duals.blocks, duals.decision_rows]
+        return True
 
     def lately_used(self, count: int) -> list[Column]:
         """So many of the columns held, those that were last in a solution."""
@@ -156,7 +167,8 @@ class NodeMaster(LinearMaster):
 
     def is_patched(self, variables: Floats) -> bool:
         """Whether a solution with these values of all ordinary variables violates a row."""
-        return bool(variables[len(self.source.variables) :].max(initial=0.0) > 1e-9)
+        allowed = 0.0 if self.is_strict else Tolerances.feasibility
+        return bool(variables[len(self.source.variables) :].max(initial=0.0) > allowed)
 
     def add_columns(self, columns: Sequence[Column]) -> None:
         if not columns:
@@ -177,15 +189,26 @@ class NodeMaster(LinearMaster):
         self.columns.extend(columns)
 
     def solve(self, request: SolveRequest) -> MasterSolution[Duals]:
-        solution = super().solve(request)
+        solution = super().solve(replace(request, is_strict=True) if self.is_strict else request)
         if solution.variables is not None:  # not the guess
             self._clock += 1
             self._last_used[solution.weights > 0] = self._clock
             solution.weights = solution.weights[self._active]
         return solution
 
-    def _duals(self, row_duals: Floats, values: Floats | None, is_ray: bool) -> Duals:
-        duals = super()._duals(row_duals, values, is_ray)
+    def duals_with(self, surcharges: Floats, request: SolveRequest) -> Duals | None:
+        of_held = np.zeros(len(self.held))
+        of_held[self._active] = surcharges
+        return super().duals_with(of_held, request)
+
+    def _duals(
+        self,
+        row_duals: Floats,
+        values: Floats | None,
+        is_ray: bool,
+        tolerance: float = Tolerances.optimality,
+    ) -> Duals:
+        duals = super()._duals(row_duals, values, is_ray, tolerance)
         duals.decisions, duals.decision_rows = self._decisions, row_duals[self._sides.shape[1] :]
         return duals
 
@@ -196,13 +219,14 @@ class NodeMaster(LinearMaster):
         is_same = map(operator.eq, map(_kind, self._rows), map(_kind, rows))
         shared = sum(takewhile(bool, is_same))
         if shared < len(self._rows):
-            self._program.keep_rows(self._sides.shape[1] + shared)
+            self._program.remove_rows(self._sides.shape[1] + np.arange(shared, len(self._rows)))
         if added := rows[shared:]:
             lower, upper = np.array([(row.lower, row.upper) for row in added], dtype=float).T
             matrix = np.hstack([np.zeros((len(added), len(self.variables))), entries[shared:]])
             self._program.add_rows(lower, upper, matrix)
         self._rows = rows
-        self._variable_matrix.resize((len(self.variables), len(self._program.row_lower)))
+        for matrix in (self._variable_matrix, self._variable_magnitudes) if self.variables else ():
+            matrix.resize((len(self.variables), len(self._program.row_lower)))
 
     def _activity(self, fixed: Sequence[tuple[Column, float]]) -> Floats:
         """What the fixed columns put into each row of the program."""

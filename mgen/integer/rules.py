@@ -19,7 +19,7 @@ from mgen.contracts.column import Column
 from mgen.contracts.master import Block
 from mgen.contracts.points import Point
 from mgen.integer.decisions import Apart, Count, Together, VariableBound
-from mgen.integer.wholeness import WHOLE, fractionality
+from mgen.integer.integrality import WHOLE, fractionality
 from mgen.masters.linear import LinearMaster
 
 
@@ -38,6 +38,8 @@ class Fractional(NamedTuple):
         Those in force.
     master : LinearMaster
         The one given to `solve_integer`.
+    tolerance : float
+        A weight this near an integer counts as one.
     """
 
     columns: list[Column]
@@ -46,6 +48,7 @@ class Fractional(NamedTuple):
     blocks: Indices
     decisions: Decisions
     master: LinearMaster
+    tolerance: float = WHOLE
 
 
 Branching = Sequence[Decision] | Sequence[Sequence[Decision]]
@@ -62,7 +65,7 @@ class VariableBranching:
     """
 
     def __call__(self, node: Fractional) -> list[list[Decision]]:
-        is_open = fractionality(node.weights) > WHOLE
+        is_open = fractionality(node.weights) > node.tolerance
         options: list[tuple[float, tuple[Condition, ...], int]] = []
         for block in np.unique(node.blocks[is_open]).tolist():
             chosen = is_open & (node.blocks == block)
@@ -73,9 +76,10 @@ class VariableBranching:
                     "coefficients, or return mgen.Point(cost, coefficients, integer variables)"
                 )
             row = node.master.blocks[block] if node.master.blocks else Block(math.inf, 0)
-            if row.lower < row.multiplicity and fractionality(weights.sum()) > WHOLE:
+            if row.lower < row.multiplicity and fractionality(weights.sum()) > node.tolerance:
                 options.append((1.0, (), block))  # the number of columns
-            options += [(*found, block) for found in _fractional_boxes(variables, weights)]
+            boxes = _fractional_boxes(variables, weights, node.tolerance)
+            options += [(*found, block) for found in boxes]
         options.sort(key=lambda option: -option[0])
         return [_sides(node, Box(parts, block)) for _, parts, block in options[:_MOST_OFFERS]]
 
@@ -119,7 +123,9 @@ class RyanFoster:
         shares = covers.T @ (covers * node.weights[:, None])  # the weight that covers each pair
         alone = shares.diagonal()[:, None] - shares
         scores = np.minimum(shares, alone)
-        scores[(scores <= WHOLE) | ~is_single[rows][:, None] | (rows[:, None] == rows)] = 0.0
+        scores[(scores <= node.tolerance) | ~is_single[rows][:, None] | (rows[:, None] == rows)] = (
+            0.0
+        )
         if not scores.any():
             return VariableBranching()(node)[:2]  # trials of rows cost more than they save
         if self.priority is not None:
@@ -168,7 +174,7 @@ def _thresholds(variables: Floats, least: float | None = None) -> tuple[Indices,
 
 
 def _fractional_boxes(
-    variables: Floats, weights: Floats
+    variables: Floats, weights: Floats, whole: float
 ) -> list[tuple[float, tuple[Condition, ...]]]:
     """Short lists of conditions whose rows have a fractional total weight, and how fractional."""
     conditions: tuple[Condition, ...] = ()
@@ -178,10 +184,10 @@ def _fractional_boxes(
             return []
         tests = list(map(at_least, places.tolist(), edges.tolist()))
         singles = zip(fractionality(weights @ passes).tolist(), tests, strict=True)
-        if found := [(score, (*conditions, test)) for score, test in singles if score > WHOLE]:
+        if found := [(score, (*conditions, test)) for score, test in singles if score > whole]:
             return found
         scores = fractionality(passes.T @ (passes * weights[:, None]))
-        if scores.max() > WHOLE:
+        if scores.max() > whole:
             one, other = divmod(int(scores.argmax()), len(tests))
             return [(float(scores.max()), (*conditions, tests[one], tests[other]))]
         rarest = passes.sum(axis=0).argmin()

@@ -13,11 +13,13 @@ import numpy as np
 from mgen.contracts.column import Column, expand
 from mgen.contracts.duals import Duals
 from mgen.contracts.oracle import PricingOracle
+from mgen.contracts.tolerances import Tolerances
+from mgen.integer.integrality import Solution, cost_of, made_whole
 from mgen.integer.node import Node, NodeMaster
-from mgen.integer.wholeness import WHOLE, Solution, cost_of, made_whole
 from mgen.loop.options import Options
 from mgen.loop.result import Result, Status
 from mgen.loop.run import Run
+from mgen.lp.claims import ACCURATE
 from mgen.masters.arguments import check_columns
 from mgen.masters.linear import LinearMaster
 
@@ -51,6 +53,9 @@ class Relaxation(NamedTuple):
     status: Status
 
 
+_INFEASIBLE = Relaxation(math.inf, math.inf, None, False, None, Status.INFEASIBLE)
+
+
 class Search:
     """The state of an integer solve. Every value belongs to the minimising form."""
 
@@ -74,10 +79,11 @@ class Search:
         self._node_master: NodeMaster | None = None
         self._noise = 0.0
         self.is_slow = False
-        exact = {"gap": 1e-9, "absolute_gap": 0.0, "callback": None, "progress": False}
+        gap = min(options.gap, Tolerances.optimality)
+        exact = {"gap": gap, "absolute_gap": 0.0, "callback": None, "progress": False}
         self._root_options = replace(options, **exact)  # type: ignore[arg-type]
         self._node_options = Options(
-            gap=1e-9,
+            gap=gap,
             tolerance=options.tolerance,
             patience=options.patience,
             executor=options.executor,
@@ -102,12 +108,34 @@ class Search:
             known = [*self.master.columns, *self.root.columns]
             known += self.incumbent.columns if self.incumbent else []
             originals = {c.key(): c for held in known for c in getattr(held, "parts", [held])}
+            originals = {key: c for key, c in originals.items() if not c.is_unverified}
             duals = self.root.duals
             if duals is None or not duals.cost_weight:
                 duals = Duals(np.zeros(len(self.master.row_lower) - self.master.n_private_rows))
             obey = all(oracle.obeys_limits for oracle in self.oracles)
             self._node_master = NodeMaster(self.master, list(originals.values()), duals, obey)
         return self._node_master
+
+    def become_strict(self) -> bool:
+        """From now on, refine every LP and price to its accuracy. False if that is so already."""
+        if self.node_master.is_strict:
+            return False
+        self.node_master.is_strict = True
+        tolerance = min(self.options.tolerance, ACCURATE)
+        self._node_options = replace(self._node_options, tolerance=tolerance, gap=0.0)
+        return True
+
+    def is_gap_rounding(self, bound: float) -> bool:
+        """Whether only rounding, in terms that cancel, keeps this bound below the incumbent."""
+        master, best = self.master, self.incumbent
+        if best is None:
+            return False
+        costs = np.abs([c.cost for c in (*best.columns, *master.variables, *master.columns)])
+        values = np.abs(np.r_[best.weights, best.variables])
+        is_real = costs > Tolerances.rounding * costs.max(initial=0.0)
+        least = costs[is_real].min() if is_real.any() else 1.0
+        allowed = 10 * Tolerances.optimality * max(costs[: len(values)] @ values, least)
+        return bool(self.upper - self.rounded(bound) <= min(allowed, (self.step or math.inf) / 2))
 
     def rounded(self, bound: float) -> float:
         """The least objective that an integer solution can have at or above this bound."""
@@ -125,9 +153,9 @@ class Search:
         allowed = self.options.gap * max(abs(upper), abs(bound))
         return upper - bound <= max(allowed, self.options.absolute_gap, self._noise)
 
-    def offer(self, solution: Solution, tolerance: float = WHOLE) -> bool:
+    def offer(self, solution: Solution) -> bool:
         """Keep the solution if it is the best so far. Says whether it is integer and feasible."""
-        whole = made_whole(solution, self.master, tolerance)
+        whole = made_whole(solution, self.master)
         if whole is None:
             return False
         value = self.sign * cost_of(whole, self.master)
@@ -167,6 +195,8 @@ class Search:
         if self.is_slow and relaxed.status == Status.INTERRUPTED:
             node = Node(bound=relaxed.bound, duals=relaxed.duals)
             return self.relax(node, hurry=seconds - self.root.seconds)
+        if relaxed.solution is None and any(column.is_unverified for column in self.root.columns):
+            return self.relax(Node(bound=relaxed.bound))  # whose master leaves those out
         return relaxed
 
     def relax(self, node: Node, hurry: float = math.inf) -> Relaxation:
@@ -188,7 +218,8 @@ class Search:
             return is_enough if self._solution(run) else may_move
 
         for width in widths:
-            self.node_master.enter(node, width)
+            if not self.node_master.enter(node, width):
+                return _INFEASIBLE
             options = replace(self._node_options, time_limit=_limit(self.seconds_left))
             run = Run(self.node_master, self.oracles, options)
             relaxed = self._follow(run, node, self.sign * constant, is_done)
@@ -203,9 +234,10 @@ class Search:
     def _is_root_done(self, run: Run[Any, Any], objective: float, bound: float) -> bool:
         if objective < self.upper and (solution := self._solution(run)):
             self.offer(solution)
-        if self._is_rounded_alike(objective, bound):
+        if self._is_rounded_alike(objective, bound) and self._solution(run):
             return True
-        is_plain = self.options.max_iterations is None and self.options.checkpoint is None
+        options = self.options
+        is_plain = options.max_iterations is None and options.checkpoint is None
         self.is_slow = (
             is_plain and bool(self.master.blocks) and len(run.history) >= _SLOW_ITERATIONS
         )
@@ -234,7 +266,7 @@ class Search:
                 break
         result = run.result
         if result.status == Status.INFEASIBLE:
-            return Relaxation(math.inf, math.inf, None, False, None, result.status)
+            return _INFEASIBLE
         estimate = bound
         if result.status in _ENDED and result.objective is not None:
             estimate = max(bound, self.sign * result.objective + constant)
@@ -244,14 +276,16 @@ class Search:
         return Relaxation(bound, estimate, solution, is_whole, duals, result.status)
 
     def _solution(self, run: Run[Any, Any]) -> Solution | None:
-        """The run's best, unless it violates a row."""
+        """The run's best, unless it violates a row or uses an unverified column."""
         result = run.result
         if result.objective is None or result.variables is None:
             return None
         if run.master is not self.master and self.node_master.is_patched(result.variables):
             return None
-        used = (result.weights > 1e-11).nonzero()[0]
+        used = result.weights.nonzero()[0]
         pairs = expand([result.columns[place] for place in used.tolist()], result.weights[used])
+        if any(column.is_unverified for column, _ in pairs):
+            return None
         weights = np.array([weight for _, weight in pairs])
         variables = result.variables[: len(self.master.variables)]
         return Solution([column for column, _ in pairs], weights, variables)

@@ -17,12 +17,11 @@ from mgen.contracts.oracle import OracleLike, PricingOracle, as_oracle
 from mgen.integer.rules import BranchingRule
 from mgen.integer.search import Search
 from mgen.integer.tree import Heuristic, Tree
+from mgen.interrupts import inside_run, is_nested
 from mgen.loop.options import Options
 from mgen.loop.result import History, Iteration, Result, Status, relative_gap
 from mgen.masters.linear import LinearMaster
 from mgen.parallel.placement import placed
-
-_ROUNDING = 1e-6  # of an objective's terms
 
 
 @dataclass(repr=False, eq=False)
@@ -111,12 +110,16 @@ class _Report:
             records = shown(records)
         stop = None
         try:
-            for record in records:
-                if options.callback is not None and options.callback(record):
-                    stop = Status.INTERRUPTED, "the callback asked to stop"
-                    break
-        except KeyboardInterrupt:
+            with inside_run:
+                for record in records:
+                    if options.callback is not None and options.callback(record):
+                        stop = Status.INTERRUPTED, "the callback asked to stop"
+                        break
+        except KeyboardInterrupt as error:
             stop = Status.INTERRUPTED, "stopped by the user"
+            if is_nested():
+                error.partial_result = self._result(stop)  # type: ignore[attr-defined]
+                raise
         except Exception as error:
             stop = Status.INTERRUPTED, f"{type(error).__name__} was raised"
             error.partial_result = self._result(stop)  # type: ignore[attr-defined]
@@ -165,7 +168,7 @@ class _Report:
         if tree.bound == math.inf:
             return Status.INFEASIBLE, "every node is infeasible"
         is_settled = tree.is_exhausted and tree.obstacle is None
-        if search.is_cut_off(tree.bound) or (is_settled and self._is_gap_rounding()):
+        if search.is_cut_off(tree.bound) or (is_settled and search.is_gap_rounding(tree.bound)):
             return Status.OPTIMAL, "the bound meets the objective, to the gap"
         if stop is not None:
             return stop
@@ -179,18 +182,6 @@ class _Report:
         if search.incumbent is None:
             return Status.STALLED, f"no integer solution was found: {obstacle}"
         return Status.CONVERGED, f"the solution is not proven optimal: {obstacle}"
-
-    def _is_gap_rounding(self) -> bool:
-        """A whole LP solution closes its node, but a tiny weight on a huge column passes as 0."""
-        search, master, best = self.search, self.search.master, self.search.incumbent
-        if best is None:
-            return False
-        costs = np.abs([c.cost for c in (*best.columns, *master.variables, *master.columns)])
-        values = np.abs(np.r_[best.weights, best.variables])
-        is_real = costs > 1e-14 * costs.max(initial=0.0)
-        least = costs[is_real].min() if is_real.any() else 1.0
-        size = max(costs[: len(values)] @ values, least)
-        return bool(search.upper - self.tree.bound <= _ROUNDING * size)
 
     def _result(self, stop: tuple[Status, str] | None) -> IntegerResult:
         search, best = self.search, self.search.incumbent

@@ -12,11 +12,11 @@ from collections.abc import Callable, Hashable, Iterator
 from mgen.contracts.row import Candidate
 from mgen.integer.branching import Brancher, CannotBranchError
 from mgen.integer.dive import dive
+from mgen.integer.integrality import Solution, cost_of, is_nearly_whole
 from mgen.integer.node import Node
 from mgen.integer.restricted import solve_restricted
 from mgen.integer.rules import BranchingRule
 from mgen.integer.search import Relaxation, Search
-from mgen.integer.wholeness import Solution, cost_of
 from mgen.loop.result import Status
 
 _ROOT_SHARE = 0.6  # of the time limit. The rest is kept for finding a solution
@@ -177,13 +177,19 @@ class Tree:
         search, solution = self.search, relaxed.solution
         if search.is_cut_off(relaxed.bound):
             return []
-        if relaxed.is_whole and relaxed.status == Status.OPTIMAL:
+        is_settled = relaxed.is_whole and relaxed.status == Status.OPTIMAL
+        if is_settled and search.is_gap_rounding(relaxed.bound):
             return []
-        if solution is None or relaxed.is_whole or search.is_cut_off(relaxed.estimate):
+        node = node._replace(bound=relaxed.bound, duals=relaxed.duals)
+        if solution is None or (
+            not is_settled and (relaxed.is_whole or search.is_cut_off(relaxed.estimate))
+        ):
             return self._give_up("the oracles' answers do not prove a node's bound")
+        # Rounding broke a row or raised the cost, so the LP's last digits matter.
+        if is_nearly_whole(solution, search.master) and search.become_strict():
+            return [node]
         if self._brancher is None:
             return self._give_up("pass a branching rule, or objective_step if costs are whole")
-        node = node._replace(bound=relaxed.bound, duals=relaxed.duals)
         try:
             return [node.child(side) for side in self._brancher.sides(node, solution)]
         except CannotBranchError as error:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mgen.contracts.column import Column
 from mgen.contracts.master import MasterSolution
-from mgen.loop.pricing import CLAIM_SLACK
+from mgen.contracts.tolerances import Tolerances
 from mgen.stabilization.base import PricingRound
 
 
@@ -28,18 +28,36 @@ class Best:
         nothing.
     noise : float
         The gap that the tolerance on reduced costs can leave, at the duals in `proof`.
+    is_provisional : bool
+        As in the `PricingRound` that gave `lower`.
     """
 
     def __init__(self, sign: float) -> None:
         self.sign = sign
+        self.forget_solution()
+        self.forget_bound()
+
+    def forget_solution(self) -> None:
+        """Go back to having none."""
         self.upper = math.inf
         self.solution: MasterSolution[Any] | None = None
         self.columns: Sequence[Column] = ()
-        self.lower = -math.inf
+
+    def forget_bound(self) -> None:
+        """Go back to having none."""
+        self.lower = self.estimate = -math.inf
         self.proof: Any = None
-        self.estimate = -math.inf
-        self.noise = 0.0
-        self._largest_noise = 0.0
+        self.noise = self._largest_noise = 0.0
+        self.is_provisional = False
+
+    @property
+    def rests_on_unverified_columns(self) -> bool:
+        """Whether the solution uses an inherited column that nothing vouches for."""
+        if self.solution is None:
+            return False
+        is_unbounded = math.isinf(self.upper)  # the weights then say nothing of the ray
+        used = ((self.solution.weights > 0) | is_unbounded).nonzero()[0].tolist()
+        return any(self.columns[place].is_unverified for place in used)
 
     @property
     def objective(self) -> float | None:
@@ -68,7 +86,7 @@ class Best:
             return False
         # An objective near zero may be a sum of far larger terms.
         costs = np.abs([column.cost for column in self.columns])
-        slack = CLAIM_SLACK * (abs(self.upper) + 1e-3 * costs @ self.solution.weights)
+        slack = Tolerances.claim * (abs(self.upper) + 1e-3 * costs @ self.solution.weights)
         if costs.any():  # with no weight in use, the duals still carry the costs' rounding
             slack += 1e-12 * np.median(costs[costs > 0])
         if (variables := self.solution.variables) is not None:  # whose costs the duals reflect
@@ -89,3 +107,4 @@ class Best:
         self._largest_noise = max(self._largest_noise, priced.noise)
         if priced.bound > self.lower:
             self.lower, self.proof, self.noise = float(priced.bound), priced.proof, priced.noise
+            self.is_provisional = priced.is_provisional

@@ -61,6 +61,11 @@ class Bundle:
             self.master.add_columns(columns)
         self.seconds += time.perf_counter() - started
 
+    def remove(self, positions: list[int]) -> None:
+        """Drop the columns at these ascending positions."""
+        self.master.remove_columns(positions)
+        self._keyed = None
+
     def add_rows(self, rows: Sequence[Row]) -> None:
         """Give the master these rows, which lengthen the columns that it holds."""
         started = time.perf_counter()

@@ -16,10 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mgen.contracts.column import Aggregate, Column
+from mgen.contracts.points import Point, Ray
 from mgen.files import atomic_write
 from mgen.loop.result import History, Iteration
 
-FORMAT, VERSION = "mgen checkpoint", 1
+FORMAT, VERSION = "mgen checkpoint", 2  # version 1 lacks the keys "variables" and "is_ray"
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 
 
@@ -49,13 +50,13 @@ def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
     """Read a checkpoint. Raises ValueError for any other file, and for a damaged one."""
     try:
         document = json.loads(gzip.decompress(Path(path).read_bytes()))
-        if document["format"] == FORMAT and document["version"] == VERSION:
+        if document["format"] == FORMAT and document["version"] in range(1, VERSION + 1):
             return Checkpoint(
                 document["problem"],
                 [_decode_column(entry) for entry in document["columns"]],
                 History(Iteration(**record) for record in document["history"]),
             )
-        fault = f"it has version {document['version']}, and this mgen reads version {VERSION}"
+        fault = f"it has version {document['version']}, and this mgen reads up to {VERSION}"
     except (gzip.BadGzipFile, zlib.error, EOFError, ValueError, KeyError, TypeError) as error:
         fault = f"it is damaged, or another kind of file ({error})"
     raise ValueError(f"{path} cannot be read as a checkpoint: {fault}")
@@ -65,7 +66,7 @@ def _encode_column(column: Column) -> dict[str, Any]:
     if isinstance(column, Aggregate):
         parts = [_encode_column(part) for part in column.parts]
         return {"parts": parts, "shares": column.shares.tolist(), "rows": len(column.coefficients)}
-    plain = column.plain()
+    plain = column if type(column) in (Point, Ray) else column.plain()
     rows, values = plain.entries()
     coefficients = plain.coefficients
     return {
@@ -75,6 +76,8 @@ def _encode_column(column: Column) -> dict[str, Any]:
         "values": values.tolist(),
         "length": len(coefficients) if isinstance(coefficients, np.ndarray) else None,
         "payload": _encode(plain.payload),
+        "variables": plain.variables.tolist() if isinstance(plain, Point) else None,
+        "is_ray": plain.is_ray,
     }
 
 
@@ -86,7 +89,10 @@ def _decode_column(entry: dict[str, Any]) -> Column:
     if entry["length"] is not None:
         coefficients = np.zeros(entry["length"])
         coefficients[entry["rows"]] = entry["values"]
-    column = Column(entry["cost"], coefficients, payload=_decode(entry["payload"]))
+    cost, payload = entry["cost"], _decode(entry["payload"])
+    column = (Ray if entry.get("is_ray") else Column)(cost, coefficients, payload=payload)
+    if entry.get("variables") is not None:
+        column = Point(cost, coefficients, entry["variables"], payload=payload)
     return column.replace(block=entry["block"])
 
 

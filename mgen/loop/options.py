@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal
 
+from mgen.contracts.column import Column
 from mgen.contracts.row import Candidate, Row
+from mgen.contracts.tolerances import Tolerances
 from mgen.loop.result import Iteration, Result
 from mgen.stabilization.base import Stabilizer
 
@@ -47,7 +49,10 @@ class Options:
     separate : callable or None
         Given each `Candidate` solution, it returns `Row`s that the candidate violates.
     warm_start : Result or None
-        Start with this result's columns, which must be valid in this problem too.
+        Start with this result's columns. They are checked, so the problem may have changed.
+    revalidate : callable or None
+        In place of the oracles' `revalidate`, for each column of a warm start or a checkpoint. It
+        returns the column with today's cost, True if nothing changed, or None or False to drop it.
     checkpoint : path or None
         Save the columns and the history here, every `checkpoint_interval` seconds and at the end.
     checkpoint_interval : float
@@ -63,13 +68,14 @@ class Options:
     max_iterations: int | None = None
     max_columns: int | None = None
     stabilization: Literal["auto"] | Stabilizer | None = "auto"
-    tolerance: float = 1e-9
+    tolerance: float = Tolerances.optimality
     min_improvement: float = 0.0
     patience: int = 10_000
     callback: Callable[[Iteration], object] | None = None
     progress: bool = False
     separate: Callable[[Candidate], Iterable[Row] | None] | None = None
     warm_start: Result[Any, Any] | None = None
+    revalidate: Callable[[Any], Column | bool | None] | None = None
     checkpoint: str | os.PathLike[str] | None = None
     checkpoint_interval: float = 30.0
     resume: bool = False
@@ -97,7 +103,7 @@ class Options:
                 "stabilization must be 'auto', None or a stabiliser such as mgen.Smoothing(), "
                 f"not {chosen!r}"
             )
-        for name in ("callback", "separate"):
+        for name in ("callback", "separate", "revalidate"):
             if not (getattr(self, name) is None or callable(getattr(self, name))):
                 raise ValueError(f"{name} must be a function, not {getattr(self, name)!r}")
         if not isinstance(self.warm_start, Result | None):

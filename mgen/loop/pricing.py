@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Container, Sequence
-from functools import partial
-from operator import itemgetter
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from operator import itemgetter, le
+from typing import Any
 
 import numpy as np
 
@@ -16,30 +16,54 @@ from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.master import MasterProblem, MasterSolution
 from mgen.contracts.oracle import OracleLike, Priced, as_oracle
+from mgen.contracts.tolerances import Tolerances
 from mgen.loop.bounds import estimated_bound, proven_bound
 from mgen.loop.offers import Offers
 from mgen.loop.options import Options
-from mgen.loop.questions import ask, oracle_label, would_add
+from mgen.loop.questions import ask, oracle_label, size_of_terms, would_add
 from mgen.stabilization.base import PricingRound
 
-# A claim counts as false only when it is wrong by far more than rounding, relative to its terms.
-CLAIM_SLACK = 1e-6
+# A Farkas ray is scaled this far above the costs seen, for oracles that ignore `cost_weight`. If
+# that finds nothing, the second factor outgrows the costs not yet seen.
+RAY_FACTORS = (1e6, 1e18)
 Offer = tuple[float, Column]  # with its reduced cost at the master's duals
 
 
-class _CostsInUse(NamedTuple):
-    """The size of the solution's costs for each unit of weight, and whether any column has one."""
+class _InUse:
+    """The sizes of a solution, which set a limit to what may pass as rounding."""
 
-    size: float
-    exist: bool
+    def __init__(
+        self, master: MasterProblem[Any, Any], solution: MasterSolution[Any], total_weight: float
+    ) -> None:
+        self._columns, self._solution, self._total_weight = master.columns, solution, total_weight
 
-    def shrunk(self, size: float, column: Column) -> float:
+    def is_small_beside(self, size: float) -> bool:
+        """Whether there is an objective, and it is smaller than this."""
+        return self._solution.objective is not None and abs(self._solution.objective) < size
+
+    def judged(self, size: float, column: Column) -> float:
         """The size against which a reduced cost is judged, where its terms sum to `size`.
 
         A big-M column can leave duals far above the costs in use. Real gains would then hide
         inside a tolerance relative to the terms, so it shrinks toward their rounding.
         """
-        return min(size, max(1e3 * self.size, 1e-5 * size)) if column.cost or self.exist else size
+        if not self.is_small_beside(1e-3 * size * self._total_weight):
+            return size
+        mean_cost, has_costs = self._costs
+        return min(size, max(1e3 * mean_cost, 1e-5 * size)) if column.cost or has_costs else size
+
+    @cached_property
+    def _costs(self) -> tuple[float, bool]:
+        costs = np.abs([column.cost for column in self._columns])
+        total = abs(self._solution.objective or 0.0) + float(costs @ self._solution.weights)
+        return total / self._total_weight, bool(costs.any())
+
+    @property
+    def terms(self) -> float:
+        """Σ weight · (the terms of the column's reduced cost), which no column's unit changes."""
+        weights, duals = self._solution.weights, self._solution.duals
+        used = [(self._columns[place], weights[place]) for place in weights.nonzero()[0]]
+        return float(sum(weight * size_of_terms(c, duals, c.block) for c, weight in used))
 
 
 class Pricer:
@@ -70,9 +94,12 @@ class Pricer:
         self.options = options
         self._deadline = deadline
         self._least_weight = sum(block.lower for block in master.blocks)
+        self._has_free_weights = not master.blocks or any(
+            block.multiplicity == math.inf for block in master.blocks
+        )
         self.n_offered = 0  # columns in the last round, whether they improved or not
         self.seconds = 0.0  # spent inside oracles
-        self.largest_cost = max((abs(column.cost) for column in master.columns), default=0.0)
+        self._largest_cost = max((abs(column.cost) for column in master.columns), default=0.0)
         self._limits = options.tolerance, options.min_improvement
         self._workers = None
         if options.executor is not None:
@@ -103,11 +130,12 @@ class Pricer:
         found = [math.inf] * self.n_blocks  # least reduced cost seen
         found_at_master = [0.0] * self.n_blocks  # the same columns, at the master's duals
         proven = [math.inf if block in answers else 0.0 for block in range(self.n_blocks)]
-        tolerances = [0.0] * self.n_blocks
+        tolerances, sizes = [0.0] * self.n_blocks, [0.0] * self.n_blocks
         improving: dict[Any, Offer] = {}
-        # The bound may hold a cost, which beside a ray is no more than rounding.
+        # An oracle that ignores `cost_weight` counts a column's cost in its claimed bound. A
+        # Farkas ray is scaled until such a cost is no more than the rounding of the duals.
         ray_rounding = 0.0 if duals.cost_weight else 1e-15 * float(abs(duals.rows).max(initial=0))
-        in_use = None
+        in_use = _InUse(self.master, solution, total_weight)
 
         end = 0
         for position, answer in answers.items():
@@ -117,13 +145,10 @@ class Pricer:
             if start < end:
                 least = min(offers.costs[start:end])
                 best = offers.costs.index(least, start)
-                size = judged_size = offers.size(best)
-                if solution.objective is not None and (
-                    size * total_weight > 1e3 * abs(solution.objective)
-                ):
-                    in_use = in_use or self._costs_in_use(solution, total_weight)
-                    judged_size = in_use.shrunk(size, offers.columns[best])
-                tolerance = self.options.tolerance * judged_size
+                size = offers.size(best)
+                tolerance = self.options.tolerance * in_use.judged(size, offers.columns[best])
+                if -tolerance <= least < 0 and end - start > 1:
+                    tolerance = min(tolerance, self._least_tolerance(offers, start, end))
                 if least < found[block]:
                     found[block], found_at_master[block] = least, offers.at_master[best]
                 threshold = -max(tolerance, self.options.min_improvement)
@@ -135,16 +160,14 @@ class Pricer:
                             improving[key] = cost, column
             if answer.reduced_cost_bound is not None:
                 tolerance = max(tolerance, ray_rounding)
-            tolerances[block] = max(tolerances[block], tolerance)
+            tolerances[block], sizes[block] = max(tolerances[block], tolerance), size
             proven[block] = min(proven[block], self._claim(position, answer, least, size, duals))
 
         found = [0.0 if cost == math.inf else cost for cost in found]
-        bound, proof = -math.inf, duals
-        if -math.inf not in proven:
-            bound, proof = proven_bound(self.master, duals, proven, tolerances)
-            # What is left after far larger terms cancel is known only to their rounding.
-            rounding = 1e-15 * abs(duals.objective or 0.0)
-            bound -= rounding if rounding > 1e-12 * abs(bound) else 0.0
+        bound, proof, is_provisional = self._bound(duals, proven, tolerances, sizes)
+        noise = max(total_weight, self._least_weight) * max(tolerances)
+        if self._has_free_weights and noise and in_use.is_small_beside(noise / Tolerances.claim):
+            noise = min(noise, self.options.tolerance * in_use.terms)
         return PricingRound(
             duals=duals,
             columns=list(map(itemgetter(1), sorted(improving.values(), key=itemgetter(0)))),
@@ -154,8 +177,46 @@ class Pricer:
             estimate_at_master=estimated_bound(
                 self.master, master_duals, found_at_master, total_weight
             ),
-            noise=max(total_weight, self._least_weight) * max(tolerances),
+            noise=noise,
+            is_provisional=is_provisional,
         )
+
+    def _least_tolerance(self, offers: Offers, start: int, end: int) -> float:
+        """Among the columns that improve by their own terms, which may be far smaller ones."""
+        negative = [place for place in range(start, end) if offers.costs[place] < 0]
+        own = [(offers.costs[p], self.options.tolerance * offers.size(p)) for p in negative]
+        return min((tolerance for cost, tolerance in own if cost < -tolerance), default=math.inf)
+
+    def _bound(
+        self, duals: Duals, proven: list[float], tolerances: list[float], sizes: list[float]
+    ) -> tuple[float, Duals, bool]:
+        """The bound from each block's least reduced cost, its proof, and if it is provisional."""
+        if -math.inf in proven:
+            return -math.inf, duals, False
+        bound, proof = proven_bound(self.master, duals, proven, tolerances)
+        is_provisional = False
+        if self._has_free_weights and any(map(le, map(abs, proven), tolerances)):
+            worst = [
+                cost - Tolerances.rounding * size for cost, size in zip(proven, sizes, strict=True)
+            ]
+            safe = proven_bound(self.master, duals, worst, [0.0] * self.n_blocks)[0]
+            is_provisional = safe < bound - Tolerances.integrality * abs(bound)
+        # What is left after far larger terms cancel is known only to their rounding.
+        rounding = 1e-15 * abs(duals.objective or 0.0)
+        return bound - (rounding if rounding > 1e-12 * abs(bound) else 0.0), proof, is_provisional
+
+    def columns_at(self, duals: Duals, held: Container[Any]) -> list[Column]:
+        """All that the oracles return at `duals`. No claim is taken."""
+        if time.perf_counter() >= self._deadline:
+            return []
+        duals = duals if duals.cost_weight else self.scaled_ray(duals, RAY_FACTORS[-1])
+        offers = self._offers(self._ask(duals, duals, held), duals, duals)
+        return [offers.placed(place) for place in range(len(offers.columns))]
+
+    def scaled_ray(self, ray: Duals, factor: float) -> Duals:
+        """A Farkas ray whose largest dual is this many times the largest cost seen."""
+        length = float(np.abs(ray.rows).max(initial=0.0)) or 1.0
+        return ray.scaled(factor * max(self._largest_cost, 1.0) / length)
 
     def best_column(self, duals: Duals, master_duals: Duals, held: Container[Any]) -> Offer | None:
         """Of the columns returned at `duals`, the best at the master's. No claim is taken."""
@@ -195,13 +256,8 @@ class Pricer:
     def _offers(self, answers: dict[int, Priced[Any]], duals: Duals, master_duals: Duals) -> Offers:
         offers = Offers(self.master, answers, duals, master_duals, self.name)
         if not duals.cost_weight:
-            self.largest_cost = max([self.largest_cost, *(abs(c.cost) for c in offers.columns)])
+            self._largest_cost = max([self._largest_cost, *(abs(c.cost) for c in offers.columns)])
         return offers
-
-    def _costs_in_use(self, solution: MasterSolution[Any], total_weight: float) -> _CostsInUse:
-        costs = np.abs([column.cost for column in self.master.columns])
-        total = abs(solution.objective or 0.0) + float(costs @ solution.weights)
-        return _CostsInUse(total / total_weight, bool(costs.any()))
 
     def _claim(
         self, position: int, answer: Priced[Any], least: float, size: float, duals: Duals
@@ -217,7 +273,7 @@ class Pricer:
             raise OracleError(f"oracle {self.name(position)} gave NaN as its reduced_cost_bound")
         if not answer.columns:
             return max(float(claim), 0.0) if answer.exact else min(float(claim), 1e300)
-        if duals.cost_weight and claim > least + CLAIM_SLACK * size:
+        if duals.cost_weight and claim > least + Tolerances.claim * size:
             raise OracleError(
                 f"oracle {self.name(position)} claims that no reduced cost is below {claim:.9g}, "
                 f"but returned a column with {least:.9g}. Compute the bound as "

@@ -20,6 +20,9 @@ def ask(
     own.seconds_left = max(deadline - time.perf_counter(), 0.0)
     try:
         answer = oracle.price(own)
+    except StopIteration as error:  # which a loop over the run would take for its end
+        name = oracle_label(oracle.name, position, n_oracles)
+        raise OracleError(f"oracle {name} raised StopIteration") from error
     except Exception as error:
         error.add_note(f"Raised inside oracle {oracle_label(oracle.name, position, n_oracles)}.")
         raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -13,22 +14,23 @@ import numpy as np
 from mgen.contracts.master import MasterProblem, MasterSolution, SolveRequest
 from mgen.contracts.oracle import ColumnT, DualsT, OracleLike
 from mgen.contracts.row import Candidate
+from mgen.contracts.tolerances import Tolerances
+from mgen.interrupts import inside_run, is_nested, raise_if_stopped
+from mgen.loop.audit import Audit
 from mgen.loop.best import Best
 from mgen.loop.bundle import Bundle
 from mgen.loop.complements import Complements
-from mgen.loop.continuity import Continuity
 from mgen.loop.options import Options
-from mgen.loop.pricing import CLAIM_SLACK, Pricer
-from mgen.loop.referee import Referee, logger
+from mgen.loop.pricing import RAY_FACTORS, Pricer
+from mgen.loop.restart import Restart
 from mgen.loop.result import History, Iteration, Result, Status, relative_gap
 from mgen.loop.separation import violated_rows
 from mgen.loop.solutions import checked_solution
+from mgen.loop.termination import Termination
 from mgen.stabilization import Proximal, choose_stabilizer
 from mgen.stabilization.base import PricingRound
 
-# A Farkas ray is scaled this far above the costs seen, for oracles that ignore `cost_weight`. If
-# that finds nothing, the second factor outgrows the costs not yet seen.
-_RAY_FACTORS = (1e6, 1e18)
+logger = logging.getLogger("mgen")
 
 
 def solve(
@@ -47,15 +49,18 @@ def solve(
     **options
         See `Options`.
 
-    Ctrl-C ends the run as "interrupted". Any other exception is raised with the best solution so
-    far in its `partial_result` attribute.
+    Ctrl-C ends the run as "interrupted", or within another run passes on to that one. Any other
+    exception is raised with the best solution so far in its `partial_result` attribute.
     """
     run = iterate(master, oracles, **options)
     try:
         for _ in run:
             pass
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as error:
         run.interrupt()
+        if is_nested():
+            error.partial_result = run.result  # type: ignore[attr-defined]
+            raise
     return run.result
 
 
@@ -83,8 +88,8 @@ class Run(Generic[ColumnT, DualsT]):
         self.options = options
         if options.separate is not None and not hasattr(master, "add_rows"):
             raise TypeError(f"separate needs add_rows(rows), which {type(master).__name__} lacks")
-        self._continuity = Continuity(master, options)
-        self.history = self._continuity.history
+        self._restart = Restart(master, options)
+        self.history = self._restart.history
         self._n_earlier = len(self.history)
         limit = math.inf if options.time_limit is None else options.time_limit
         self._deadline = time.perf_counter() + limit
@@ -92,8 +97,11 @@ class Run(Generic[ColumnT, DualsT]):
         self._bundle = Bundle(master, options.max_columns)
         self._stabilizer = choose_stabilizer(master, options.stabilization)
         self._best = Best(-1.0 if master.maximize else 1.0)
-        self._referee = Referee(self._best, self._pricer)
-        self._end = self._referee.end
+        self._termination = Termination(self._best, options)
+        self._audit = Audit(
+            self._termination, self._best, self._pricer, self._bundle, self._deadline
+        )
+        self._end = self._termination.end
         self._complements = Complements(self._pricer)
         self._last_duals: Any = None
         self._master_seconds = 0.0
@@ -108,15 +116,17 @@ class Run(Generic[ColumnT, DualsT]):
         return shown(self)
 
     def __next__(self) -> Iteration:
-        if self._referee.ending is not None:
+        if self._termination.ending is not None:
             raise StopIteration
         try:
-            record = self._step()
-            if self._referee.ending is None:
-                self._continuity.save(self._best.columns, self._last_duals, is_final=False)
-            if self.options.callback is not None and self.options.callback(record):
-                self._end(Status.INTERRUPTED, "the callback asked to stop")
-            if self._referee.ending is not None:
+            with inside_run:
+                raise_if_stopped()
+                record = self._step()
+                if self._termination.ending is None:
+                    self._restart.save(self._best.columns, self._last_duals, is_final=False)
+                if self.options.callback is not None and self.options.callback(record):
+                    self._end(Status.INTERRUPTED, "the callback asked to stop")
+            if self._termination.ending is not None:
                 self._finish()
         except Exception as error:
             self._end(Status.INTERRUPTED, f"{type(error).__name__} was raised")
@@ -125,6 +135,8 @@ class Run(Generic[ColumnT, DualsT]):
             error.add_note("The best solution so far is in this exception's `partial_result`.")
             with suppress(Exception):  # a second failure must not hide the first
                 self._finish()
+            if isinstance(error, StopIteration):  # which the caller would take for the run's end
+                raise RuntimeError("a master or a callback raised StopIteration") from error
             raise
         return record
 
@@ -136,10 +148,17 @@ class Run(Generic[ColumnT, DualsT]):
     @property
     def result(self) -> Result[ColumnT, DualsT]:
         """The best solution and bound so far. An unfinished run counts as "interrupted"."""
-        status, message = self._referee.ending or (Status.INTERRUPTED, "the run is not finished")
+        status, message = self._termination.ending or (
+            Status.INTERRUPTED,
+            "the run is not finished",
+        )
         best, solution = self._best, self._best.solution
         if self._bundle.limit != self.options.max_columns:
             message += f"; max_columns could not be kept, and rose to {self._bundle.limit}"
+        if self.master.caveat:
+            message += f"; {self.master.caveat}"
+        if self._restart.has_unverified and best.rests_on_unverified_columns:
+            message += "; it uses inherited columns that no oracle has confirmed: see `revalidate`"
         columns: Any = best.columns if solution else tuple(self.master.columns)
         proves_bound = best.proof is not None and status is not Status.INFEASIBLE
         return Result(
@@ -158,8 +177,9 @@ class Run(Generic[ColumnT, DualsT]):
     def _finish(self) -> None:
         self._seconds = time.perf_counter() - self._started
         self._pricer.close()
+        logger.info("%s: %s", *self._termination.ending or ())
         self.master.finish(self.result)
-        self._continuity.save(self._best.columns, self._last_duals, is_final=True)
+        self._restart.save(self._best.columns, self._last_duals, is_final=True)
 
     def _step(self) -> Iteration:
         self._master_seconds = self._bundle.seconds = self._pricer.seconds = 0.0
@@ -167,17 +187,36 @@ class Run(Generic[ColumnT, DualsT]):
         held = len(self.master.columns)
         if solution is None:
             return self._record(held)
-        columns = self._continuity.take_inherited(solution.duals, self._bundle.keys)
+        columns = self._restart.take_inherited(
+            solution.duals, self._bundle.keys, self._pricer.oracles
+        )
         if not columns:
             if added_rows := self._separate(solution):
                 return self._record(held, added_rows=added_rows)
-            columns = self._accept_and_price(solution)
-        if self._referee.ending is not None:
+            try:
+                columns = self._accept_and_price(solution)
+                if self._termination.ending is not None:
+                    columns = self._audit.review(solution)
+                    if self._termination.ending is None:
+                        return self._go_on_after_audit(held, columns, solution)
+            except BaseException:
+                self._termination.reopen()  # no claim stands without its audit
+                raise
+        if self._termination.ending is not None:
             return self._record(held)
         # Until it is feasible, a master's infeasibility is the gap that has to fall.
         gap = self._best.open_gap if solution.duals.cost_weight else solution.duals.objective
         self._bundle.admit(columns, solution, gap)
         self._prefer_proximal_once_cramped()
+        return self._record(held, len(columns))
+
+    def _go_on_after_audit(
+        self, held: int, columns: list[Any], solution: MasterSolution[Any]
+    ) -> Iteration:
+        if self._best.bound is None:  # the centre is then no more to be trusted than the bound
+            self._stabilizer = choose_stabilizer(self.master, self.options.stabilization)
+        if columns:
+            self._bundle.admit(columns, solution, math.inf)
         return self._record(held, len(columns))
 
     def _separate(self, solution: MasterSolution[Any]) -> int:
@@ -203,11 +242,11 @@ class Run(Generic[ColumnT, DualsT]):
         self._best.offer_solution(solution, self.master.columns)
         if is_unbounded:
             self._end(Status.UNBOUNDED, "the columns found make the objective unbounded")
-        if is_unbounded or self._referee.is_proven():
+        if is_unbounded or self._termination.is_proven():
             return []
         priced = self._price(solution) if solution.duals.cost_weight else self._price_ray(solution)
         if time.perf_counter() < self._deadline:  # later, an empty answer may be a hurried one
-            self._referee.judge_progress(solution, priced)
+            self._termination.judge_progress(solution, priced)
         if self._wants_complements(solution, priced):
             at = solution.duals if solution.duals.cost_weight else priced.duals
             return priced.columns + self._complements.of(priced, at, self._bundle.keys)
@@ -222,12 +261,15 @@ class Run(Generic[ColumnT, DualsT]):
             and solution.variables is not None
             and not len(solution.variables)
             and not self._bundle.is_cramped
-            and self._referee.ending is None
+            and self._termination.ending is None
         )
 
     def _solve_master(self) -> MasterSolution[Any] | None:
         request = SolveRequest(
-            self._referee.accuracy, self._deadline, self._stabilizer.proximal_term()
+            self._termination.accuracy,
+            self._deadline,
+            self._stabilizer.proximal_term(),
+            self._audit.is_strict,
         )
         started = time.perf_counter()
         try:
@@ -247,25 +289,28 @@ class Run(Generic[ColumnT, DualsT]):
             priced = self._pricer.price(point, solution, self._bundle.keys)
             self._best.offer_round(priced)
             self._stabilizer.observe(priced, solution.duals, self._best.upper)
-            if self._referee.is_proven() or priced.columns or time.perf_counter() >= self._deadline:
+            if (
+                self._termination.is_proven()
+                or priced.columns
+                or time.perf_counter() >= self._deadline
+            ):
                 break
         return priced
 
     def _price_ray(self, solution: MasterSolution[Any]) -> PricingRound:
         """Look for columns that lessen the master's infeasibility."""
-        ray = solution.duals
-        length = float(np.abs(ray.rows).max(initial=0.0)) or 1.0
-        for factor in _RAY_FACTORS:
-            scaled = ray.scaled(factor * max(self._pricer.largest_cost, 1.0) / length)
+        for factor in RAY_FACTORS:
+            scaled = self._pricer.scaled_ray(solution.duals, factor)
             priced = self._pricer.price(scaled, solution, self._bundle.keys)
             if priced.columns:
                 return priced
         if self._best.solution is not None:
             return priced  # only aggregation can have lost the feasible solution
-        if priced.bound > CLAIM_SLACK * scaled.objective:
-            self._end(
+        if priced.bound > Tolerances.claim * abs(scaled.objective or 0.0):
+            self._termination.prove(
                 Status.INFEASIBLE,
                 "exact pricing confirms a Farkas ray; mgen.check_oracle tests that claim",
+                priced.is_provisional,
             )
         elif time.perf_counter() < self._deadline:
             self._end(

@@ -16,7 +16,8 @@ from mgen.lp.polyhedron import Polyhedron
 
 # What a solved linear system leaves: the rounding of a sum, with room for the system's condition.
 ACCURATE = 100 * Tolerances.rounding
-_EXACT_INTEGERS = 2.0**53  # floats below this hold every integer
+_TYPED = 1e-7  # the rounding of a fraction that was typed with eight digits
+EXACT_INTEGERS = 2.0**53  # floats below this hold every integer
 
 
 def solution_fault(
@@ -32,32 +33,34 @@ def solution_fault(
 
 
 def violated_rows(region: Polyhedron, values: Floats, tolerance: float) -> np.ndarray:
-    """Which rows `values` violate. Integer variables must already be rounded.
-
-    Where all terms come from integer variables, no solver's error is in them, so only the data's
-    rounding is allowed. Where the data are integers too, nothing is.
-    """
+    """Which rows `values` violate. Integer variables must already be rounded."""
     activity, terms = region.matrix @ values, region.magnitudes @ np.abs(values)
     excess = np.maximum(region.row_lower - activity, activity - region.row_upper)
     is_violated = excess > tolerance * terms
-    if not region.is_integer.any():
+    is_in_doubt = (excess > 0) | ((terms >= EXACT_INTEGERS) & (excess > -ACCURATE * terms))
+    if not (is_in_doubt.any() and region.is_integer.any()):
         return is_violated
     is_discrete = region.magnitudes @ (~region.is_integer & (values != 0)) == 0
-    is_violated |= is_discrete & (excess > ACCURATE * terms)
-    is_in_doubt = (excess > 0) | ((terms >= _EXACT_INTEGERS) & (excess > -ACCURATE * terms))
-    for row in np.flatnonzero(is_discrete & is_in_doubt & ~is_violated):
-        is_violated[row] = _is_violated_in_integers(region, row, values)
+    for row in np.flatnonzero(is_discrete & is_in_doubt).tolist():
+        is_violated[row] = _is_violated_by_integers(region, row, values, excess[row], terms[row])
     return is_violated
 
 
-def _is_violated_in_integers(region: Polyhedron, row: int, values: Floats) -> bool:
+def _is_violated_by_integers(
+    region: Polyhedron, row: int, values: Floats, excess: float, terms: float
+) -> bool:
+    """No solver's error is in such a row, so only the data's rounding is allowed, if any."""
+    if excess > _TYPED * terms:
+        return True
     own = slice(*region.matrix.indptr[row : row + 2])
     entries, used = region.matrix.data[own], values[region.matrix.indices[own]]
     entries, used = entries[used != 0], used[used != 0]
-    if (entries % 1).any() or np.abs(entries).max(initial=0.0) >= _EXACT_INTEGERS:
-        return False
-    activity = sum(int(entry) * int(value) for entry, value in zip(entries, used, strict=True))
     lower, upper = float(region.row_lower[row]), float(region.row_upper[row])
+    if lower == upper and (lower % 1 or (entries % 1).any()):
+        return False  # 3 · 0.33333333 = 1 has to hold, or no rounded equation could
+    if (entries % 1).any() or np.abs(entries).max(initial=0.0) >= EXACT_INTEGERS:
+        return excess > ACCURATE * terms
+    activity = sum(int(entry) * int(value) for entry, value in zip(entries, used, strict=True))
     # A side such as 30 · 0.1 stands for the integer that it misses by rounding.
     below, above = (ACCURATE * abs(side) if side % 1 > 0 else 0.0 for side in (lower, upper))
     return not lower - below <= activity <= upper + above

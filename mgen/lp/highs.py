@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import threading
-from multiprocessing import parent_process
+from functools import partial
 from typing import Any
 
 import highspy
+import numpy as np
 
+from mgen.contracts.arrays import Floats
 from mgen.contracts.errors import MasterError
+from mgen.contracts.tolerances import Tolerances
+from mgen.interrupts import interruptible
+from mgen.lp.polyhedron import Polyhedron
 
 ModelStatus = highspy.HighsModelStatus
 PRIMAL_SIMPLEX, DUAL_SIMPLEX = 4, 1
-FEASIBILITY_TOLERANCE = 1e-9
+FEASIBILITY_TOLERANCE = Tolerances.feasibility  # absolute for HiGHS, so the data are scaled first
+ROBUST_TOLERANCE = 1e-7  # HiGHS's own default
+_NOISE = 1e-3 * FEASIBILITY_TOLERANCE
+_LARGEST_COST = 1e17  # HiGHS takes 1e20 as infinite
+_BRIEF_WORK = 5e7  # rows times entries, of an LP that the simplex method solves within a second
 
 _DECIDED = (
     ModelStatus.kOptimal,
@@ -38,15 +47,34 @@ def new_model(**options: Any) -> highspy.Highs:
     return model
 
 
-def keep_workers_single() -> None:
-    """In a worker thread or process, stop HiGHS from starting threads that would spin beside it.
+def model_of(region: Polyhedron, **options: Any) -> highspy.Highs:
+    """A model of the region, without an objective. Its last variable is an extra one."""
+    model, matrix, integers = new_model(**options), region.matrix, region.is_integer.nonzero()[0]
+    # HiGHS does not solve a model without variables, so one fixed at zero is always there.
+    lower, upper = np.append(region.lower, 0.0), np.append(region.upper, 0.0)
+    check(model.addVars(len(lower), lower, upper), "a bound")
+    status = model.addRows(
+        matrix.shape[0], region.row_lower, region.row_upper,
+        matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data,
+    )  # fmt: skip
+    check(status, "a row: its numbers are too far apart in size")
+    model.changeColsIntegrality(len(integers), integers, np.ones(len(integers), np.uint8))
+    return model
 
-    Each thread that calls HiGHS gets a pool of its own, whose size is set by its first run.
+
+def finite_costs(costs: Floats) -> Floats:
+    """Scaled costs, held below what HiGHS would take as infinite."""
+    return np.minimum(np.maximum(costs, -_LARGEST_COST), _LARGEST_COST)
+
+
+def without_noise(numbers: Any) -> Floats:
+    """HiGHS's values or duals, with zero for what lies far below its tolerance.
+
+    Alone in a row whose side is zero, a stray 1e-15 would violate it by all of its terms.
     """
-    is_main = threading.current_thread() is threading.main_thread() and not parent_process()
-    if not is_main and not hasattr(_local, "has_run"):
-        _local.has_run = True
-        new_model(threads=1).run()
+    numbers = np.array(numbers, dtype=float)
+    numbers[np.abs(numbers) < _NOISE] = 0.0
+    return numbers
 
 
 def check(status: highspy.HighsStatus, what: str) -> None:
@@ -63,7 +91,7 @@ def run(model: highspy.Highs, seconds: float) -> highspy.HighsModelStatus:
     """
     # An LP's time limit is compared with a clock that adds up over all runs of the model.
     model.setOptionValue("time_limit", model.getRunTime() + seconds)
-    model.run()
+    _run_lp(model)
     status = model.getModelStatus()
     for method in (DUAL_SIMPLEX, PRIMAL_SIMPLEX):
         if status not in _DECIDED and status != ModelStatus.kTimeLimit:
@@ -83,15 +111,36 @@ def _run_cold(model: highspy.Highs, method: int) -> highspy.HighsModelStatus:
     robust: dict[str, Any] = {
         "solver": "simplex",
         "simplex_strategy": method,
-        "primal_feasibility_tolerance": 1e-7,
-        "dual_feasibility_tolerance": 1e-7,
+        "primal_feasibility_tolerance": ROBUST_TOLERANCE,
+        "dual_feasibility_tolerance": ROBUST_TOLERANCE,
     }
     kept = {name: model.getOptionValue(name)[1] for name in robust}
     model.clearSolver()
     for name, value in robust.items():
         model.setOptionValue(name, value)
-    model.run()
+    _run_lp(model)
     status = model.getModelStatus()
     for name, value in kept.items():
         model.setOptionValue(name, value)
     return status
+
+
+def _run_lp(model: highspy.Highs) -> None:
+    if model.getNumRow() * model.getNumNz() <= _BRIEF_WORK:
+        model.run()
+    else:
+        run_interruptibly(model)
+
+
+def run_interruptibly(model: highspy.Highs) -> None:
+    """`model.run()`. After Ctrl-C, only the simplex method is sure to have let go of the model."""
+    # HiGHS reads its time limit as it goes, and far more often than it calls back.
+    interruptible(partial(_run_alone, model), partial(model.setOptionValue, "time_limit", 0.0))
+
+
+def _run_alone(model: highspy.Highs) -> None:
+    """Each thread's first run sizes its pool of HiGHS threads, which would spin beside ours."""
+    if not hasattr(_local, "has_run"):
+        _local.has_run = True
+        new_model(threads=1).run()
+    model.run()

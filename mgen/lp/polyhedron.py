@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import highspy
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats, Indices
-from mgen.contracts.tolerances import without_rounding
-from mgen.lp import highs
+from mgen.contracts.tolerances import Tolerances, without_rounding
+
+_LIMITS = ("row_lower", "row_upper", "lower", "upper")
 
 
 @dataclass(frozen=True)
@@ -48,23 +48,26 @@ class Polyhedron:
         values = np.minimum(np.maximum(values, self.lower), self.upper)
         return np.where(self.is_integer, values.round(), values) + 0.0
 
-    def violation(self, values: Floats) -> float:
-        """The largest violation of a row, relative to its terms where they exceed one."""
-        activity = self.matrix @ values
-        excess = np.maximum(self.row_lower - activity, activity - self.row_upper)
-        terms = np.maximum(self.magnitudes @ np.abs(values), 1.0)
-        return float((excess / terms).max(initial=0.0))
-
     @cached_property
     def magnitudes(self) -> sparse.csr_array:
         """|matrix|."""
         return abs(self.matrix)
 
+    def replace(self, **limits: Any) -> Polyhedron:
+        """A copy with other sides, bounds or integrality, which shares the matrix."""
+        twin = object.__new__(Polyhedron)
+        vars(twin).update(vars(self), magnitudes=self.magnitudes, **limits)
+        return twin
+
+    def relaxed(self) -> Polyhedron:
+        """The LP relaxation."""
+        return self.replace(is_integer=np.zeros_like(self.is_integer))
+
     def cone(self) -> Polyhedron:
         """The directions in which the LP relaxation has no end."""
-        limits = self.row_lower, self.row_upper, self.lower, self.upper
-        row_lower, row_upper, lower, upper = (np.where(np.isinf(end), end, 0.0) for end in limits)
-        return Polyhedron(self.matrix, row_lower, row_upper, lower, upper, self.is_integer & False)
+        limits = {name: getattr(self, name) for name in _LIMITS}
+        zeroed = {name: np.where(np.isinf(ends), ends, 0.0) for name, ends in limits.items()}
+        return self.relaxed().replace(**zeroed)
 
     def part(self, rows: Indices, variables: Indices | slice = slice(None)) -> Polyhedron:
         """These rows over these variables."""
@@ -77,57 +80,38 @@ class Polyhedron:
             self.is_integer[variables],
         )
 
+    def with_rows(self, matrix: Any, lower: ArrayLike, upper: ArrayLike) -> Polyhedron:
+        """The points that also satisfy lower ≤ matrix @ x ≤ upper."""
+        return Polyhedron(
+            sparse.vstack([self.matrix, sparse.csr_array(matrix)], format="csr"),
+            np.append(self.row_lower, lower),
+            np.append(self.row_upper, upper),
+            self.lower,
+            self.upper,
+            self.is_integer,
+        )
+
+    def normalized(self) -> Polyhedron:
+        """The same set, with ±inf for limits of 1e20, and integer bounds on integer variables."""
+        limits = {name: Tolerances.with_infinities(getattr(self, name)) for name in _LIMITS}
+        inward = integer_bounds(limits["lower"], limits["upper"])
+        for name, ends in zip(("lower", "upper"), inward, strict=True):
+            limits[name] = np.where(self.is_integer, ends, limits[name])
+        return self.replace(**limits)
+
     @property
-    def ample_seconds(self) -> float:
-        """A limit for a search that may not end: HiGHS can follow a ray for ever in one node."""
-        return 0.5 + 0.005 * self.matrix.nnz
+    def has_empty_interval(self) -> bool:
+        """Whether no number lies within some row's sides, or some variable's bounds."""
+        rows, variables = is_empty(self.row_lower, self.row_upper), is_empty(self.lower, self.upper)
+        return bool(rows.any() or variables.any())
 
-    def can_grow(self, is_chosen: NDArray[np.bool_]) -> bool:
-        """Whether some chosen variable has no end in the LP relaxation."""
-        is_open = is_chosen & (np.isinf(self.lower) | np.isinf(self.upper))
-        if not is_open.any():
-            return False
-        # A random objective, or its negative, improves along any such direction.
-        costs = is_open * np.random.default_rng(0).uniform(1, 2, len(is_open))
-        return any(sign * costs @ self.steepest_direction(sign * costs) < -1e-9 for sign in (1, -1))
 
-    def steepest_direction(self, costs: Floats) -> Floats:
-        """The cheapest direction in which the LP relaxation has no end, with entries up to ±1."""
-        sides = (np.where(np.isinf(side), side, 0.0) for side in (self.row_lower, self.row_upper))
-        row_lower, row_upper = sides
-        lower, upper = -1.0 * np.isinf(self.lower), 1.0 * np.isinf(self.upper)
-        cone = Polyhedron(self.matrix, row_lower, row_upper, lower, upper, self.is_integer & False)
-        model = cone.to_highs()
-        model.changeColsCost(len(costs), np.arange(len(costs)), costs)
-        highs.run(model, np.inf)
-        return cone.rounded(np.array(model.getSolution().col_value)[:-1])
+def is_empty(lower: Floats, upper: Floats) -> NDArray[np.bool_]:
+    """Which intervals hold no number."""
+    return ~(lower <= upper) | (lower == np.inf) | (upper == -np.inf)
 
-    def to_highs(self) -> highspy.Highs:
-        """A model without an objective. Its last variable is an extra one."""
-        integers = np.flatnonzero(self.is_integer)
-        options: dict[str, Any] = {}
-        if len(integers):
-            options = {
-                "presolve": "choose",
-                "primal_feasibility_tolerance": 1e-7,
-                "dual_feasibility_tolerance": 1e-7,
-                "mip_abs_gap": 0.0,
-                "mip_improving_solution_save": True,
-                # Their fixed cost outweighs the search on a model that is solved many times.
-                "mip_heuristic_run_feasibility_jump": False,
-                "mip_allow_restart": False,
-            }
-        model, matrix = highs.new_model(**options), self.matrix
-        # HiGHS does not solve a model without variables, so one fixed at zero is always there.
-        lower, upper = np.r_[self.lower, 0.0], np.r_[self.upper, 0.0]
-        statuses = (
-            model.addVars(len(lower), lower, upper),
-            model.addRows(
-                matrix.shape[0], self.row_lower, self.row_upper,
-                matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data,
-            ),
-            model.changeColsIntegrality(len(integers), integers, np.ones(len(integers), np.uint8)),
-        )  # fmt: skip
-        if highspy.HighsStatus.kError in statuses:
-            raise ValueError("HiGHS refused the model: look for huge coefficients or bounds")
-        return model
+
+def integer_bounds(lower: Any, upper: Any) -> tuple[Floats, Floats]:
+    """The least and the greatest integer in each interval. 30 · 0.1 counts as 3."""
+    margin = Tolerances.feasibility
+    return np.ceil(lower - margin) + 0.0, np.floor(upper + margin) + 0.0

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import accumulate
-from typing import Literal, NamedTuple
 
 import highspy
 import numpy as np
@@ -15,24 +14,18 @@ from scipy import sparse
 
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.errors import MasterError
-from mgen.lp import highs
+from mgen.lp import claims, highs
 from mgen.lp.method import Method
-from mgen.lp.scaling import OldUnits as Units
+from mgen.lp.polyhedron import Polyhedron
+from mgen.lp.refinement import LinearSolution, solve_checked
+from mgen.lp.scaling import Units, column_units, is_ordinary, power_of_two, units_of
 
 Entries = tuple[Indices, Floats]
+_Nonzeros = tuple[Indices, Indices, Floats]  # rows, variables and values
 
 # Costs are scaled so that the largest in use lies in this range, far above HiGHS's tolerance.
 _COST_RANGE = (2.0, 2048.0)
 _COST_TARGET = 32.0
-_LARGEST_SCALED_COST = 1e17  # HiGHS takes 1e20 as infinite
-
-
-class LinearSolution(NamedTuple):
-    """`duals` of an infeasible program are a Farkas ray; `values` of an unbounded one, feasible."""
-
-    status: Literal["optimal", "infeasible", "unbounded"]
-    values: Floats
-    duals: Floats
 
 
 class LinearProgram:
@@ -40,104 +33,124 @@ class LinearProgram:
 
     While the program is infeasible, the model minimises the total violation of the rows instead
     (phase one). Those duals are a Farkas ray that points at every violated row at once, and no
-    big-M is involved.
+    big-M is involved. Its arrays are replaced and never edited, so a `snapshot` copies nothing.
     """
 
     def __init__(self, row_lower: Floats, row_upper: Floats) -> None:
         self.row_lower, self.row_upper = row_lower, row_upper
         self.costs, self.lower, self.upper = np.zeros(0), np.zeros(0), np.zeros(0)
-        self.entries: list[Entries] = []
-        self.units = Units()
-        self.units.add_rows(row_lower, row_upper)
-        self.units.observe(np.zeros(0, dtype=int), np.zeros(0))
-        self.cost_unit = 1.0
+        self._nonzeros = [(np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros(0))]
+        self.units, self.cost_unit = Units(np.ones(len(row_lower)), np.ones(0)), 1.0
+        self._is_scaled = False  # the units suit the data
+        self._is_blank = np.ones(len(row_lower), dtype=bool)  # rows whose unit knows no entry
         self._model, self._method = highs.new_model(), Method()
-        self._in_phase_one = False
+        self._is_loaded = self._in_phase_one = False
         self._n_helpers = 0  # variables that stand before ours in the model
-        self._is_loaded = False
 
-    def matrix(self) -> sparse.csc_array:
-        """A, of shape (n_rows, n_variables)."""
-        starts, rows, values = stack(self.entries)
-        return sparse.csc_array((values, rows, starts), (len(self.row_lower), len(self.entries)))
+    def snapshot(self) -> Callable[[], Polyhedron]:
+        """The feasible set as it is now, which is put together only if it is asked for."""
+        nonzeros = tuple(self._nonzeros)
+        limits = self.row_lower, self.row_upper, self.lower, self.upper
+
+        @cache
+        def region() -> Polyhedron:
+            rows, variables, values = _joined(nonzeros)
+            shape = len(limits[0]), len(limits[2])
+            matrix = sparse.csr_array((values, (rows, variables)), shape=shape)
+            return Polyhedron(matrix, *limits, np.zeros(shape[1], dtype=bool))
+
+        return region
 
     def add_variables(
         self, costs: Floats, lower: Floats, upper: Floats, entries: Sequence[Entries]
     ) -> None:
         """Append variables. The basis stays primal feasible, so the primal simplex goes on."""
-        starts, rows, values = stack(entries)
-        if self.units.observe(rows, values):
-            self._is_loaded = False
-        if self._is_loaded:
-            self._send(costs, lower, upper, starts, rows, values)
+        first, (starts, rows, values) = len(self.costs), stack(entries)
+        owners = np.arange(len(costs)).repeat(starts[1:] - starts[:-1])
+        self._nonzeros.append((rows, first + owners, values))
         self.costs = np.concatenate([self.costs, costs])
         self.lower = np.concatenate([self.lower, lower])
         self.upper = np.concatenate([self.upper, upper])
-        self.entries.extend(entries)
         self._method.n_new += len(entries)
+
+        sizes = np.abs(values) / self.units.rows[rows]
+        units = column_units(owners, sizes, len(costs))
+        self.units = Units(self.units.rows, np.concatenate([self.units.variables, units]))
+        if (is_first := self._is_blank[rows]).any():
+            largest = np.zeros(len(self._is_blank))
+            np.maximum.at(largest, rows[is_first], (sizes * units[owners])[is_first])
+            self._is_scaled &= bool(is_ordinary(largest).all())
+            self._is_blank[rows] = False
+        self._is_loaded &= self._is_scaled
+        if self._is_loaded:
+            self._send(slice(first, None), starts, rows, values * units[owners])
 
     def add_rows(self, lower: Floats, upper: Floats, matrix: Floats) -> None:
         """Append the rows of `matrix` (k, n_variables). The basis stays dual feasible."""
-        first = len(self.row_lower)
-        self.row_lower, self.row_upper = np.r_[self.row_lower, lower], np.r_[self.row_upper, upper]
-        for position in np.flatnonzero(matrix.any(axis=0)):
-            (rows, values), new = self.entries[position], np.flatnonzero(matrix[:, position])
-            self.entries[position] = np.r_[rows, first + new], np.r_[values, matrix[new, position]]
-        self.units.add_rows(lower, upper)
-        if (
-            self.units.observe(first + matrix.nonzero()[0], matrix[matrix != 0])
-            or self._in_phase_one
-        ):
-            self._is_loaded = False
+        first, (rows, variables) = len(self.row_lower), matrix.nonzero()
+        values = matrix[rows, variables]
+        self._nonzeros.append((first + rows, variables, values))
+        self.row_lower = np.concatenate([self.row_lower, lower])
+        self.row_upper = np.concatenate([self.row_upper, upper])
+
+        values = values * self.units.variables[variables]
+        units = 1 / column_units(rows, np.abs(values), len(lower))
+        self.units = Units(np.concatenate([self.units.rows, units]), self.units.variables)
+        counts = np.bincount(rows, minlength=len(lower))
+        self._is_blank = np.concatenate([self._is_blank, counts == 0])
+        self._is_loaded &= not self._in_phase_one
         if self._is_loaded:
-            units = self.units.rows[first:]
-            scaled = sparse.csr_array(matrix * self.units.variable / units[:, None])
             status = self._model.addRows(
                 len(lower), lower / units, upper / units,
-                scaled.nnz, scaled.indptr[:-1], scaled.indices + self._n_helpers, scaled.data,
+                len(values), counts.cumsum() - counts, variables + self._n_helpers,
+                values / units[rows],
             )  # fmt: skip
-            highs.check(status, "a row: its coefficients are too large beside the others")
-            self._model.setOptionValue("simplex_strategy", highs.DUAL_SIMPLEX)
+            self._note_change(status, highs.DUAL_SIMPLEX)
 
     def remove_variables(self, positions: Indices) -> None:
         """Drop the variables at these ascending positions."""
         if self._is_loaded:
-            status = self._model.deleteCols(len(positions), positions + self._n_helpers)
-            highs.check(status, "to delete columns")
-        self.costs = np.delete(self.costs, positions)
-        self.lower = np.delete(self.lower, positions)
-        self.upper = np.delete(self.upper, positions)
-        for position in positions[::-1]:
-            del self.entries[position]
+            self._note_change(self._model.deleteCols(len(positions), positions + self._n_helpers))
+        is_kept = np.ones(len(self.costs), dtype=bool)
+        is_kept[positions] = False
+        rows, variables, values = _joined(self._nonzeros)
+        kept = is_kept[variables]
+        self._nonzeros = [(rows[kept], (is_kept.cumsum() - 1)[variables[kept]], values[kept])]
+        self.costs, self.lower = self.costs[is_kept], self.lower[is_kept]
+        self.upper = self.upper[is_kept]
+        self.units = Units(self.units.rows, self.units.variables[is_kept])
 
-    def keep_rows(self, n_rows: int) -> None:
-        """Drop all rows but the first `n_rows`."""
-        dropped = np.arange(n_rows, len(self.row_lower))
-        self.row_lower, self.row_upper = self.row_lower[:n_rows], self.row_upper[:n_rows]
-        self.units.keep_rows(n_rows)
-        for position, (rows, values) in enumerate(self.entries):
-            if len(rows) and rows[-1] >= n_rows:  # added rows come last in each variable
-                self.entries[position] = rows[rows < n_rows], values[rows < n_rows]
+    def remove_rows(self, positions: Indices) -> None:
+        """Drop the rows at these ascending positions."""
         self._is_loaded &= not self._in_phase_one
         if self._is_loaded:
-            highs.check(self._model.deleteRows(len(dropped), dropped), "to delete rows")
+            self._note_change(self._model.deleteRows(len(positions), positions))
+        is_kept = np.ones(len(self.row_lower), dtype=bool)
+        is_kept[positions] = False
+        rows, variables, values = _joined(self._nonzeros)
+        kept = is_kept[rows]
+        self._nonzeros = [((is_kept.cumsum() - 1)[rows[kept]], variables[kept], values[kept])]
+        self.row_lower, self.row_upper = self.row_lower[is_kept], self.row_upper[is_kept]
+        self._is_blank = self._is_blank[is_kept]
+        self.units = Units(self.units.rows[is_kept], self.units.variables)
 
     def set_bounds(self, lower: Floats, upper: Floats) -> None:
         """Give all variables these bounds."""
         changed = np.flatnonzero((lower != self.lower) | (upper != self.upper))
         self.lower, self.upper = lower, upper
         if self._is_loaded and len(changed):
-            ends = lower[changed] / self.units.variable, upper[changed] / self.units.variable
-            self._model.changeColsBounds(len(changed), changed + self._n_helpers, *ends)
-            self._model.setOptionValue("simplex_strategy", highs.DUAL_SIMPLEX)
+            units = self.units.variables[changed]
+            ends = lower[changed] / units, upper[changed] / units
+            status = self._model.changeColsBounds(len(changed), changed + self._n_helpers, *ends)
+            self._note_change(status, highs.DUAL_SIMPLEX)
 
     def set_costs(self, positions: Indices, costs: Floats) -> None:
         """Give the variables at these positions these costs."""
         if not np.array_equal(self.costs[positions], costs):
+            self.costs = self.costs.copy()
             self.costs[positions] = costs
-            if self._is_loaded and not self._in_phase_one:
-                scaled = self._scaled_costs(costs)
-                self._model.changeColsCost(len(costs), positions + self._n_helpers, scaled)
+            if self._is_loaded:
+                self._send_costs(positions)
 
     def set_sides(self, lower: Floats, upper: Floats) -> None:
         """Give all rows these sides. Those that are infinite must stay so."""
@@ -145,8 +158,8 @@ class LinearProgram:
         self.row_lower, self.row_upper = lower, upper
         for row in changed.tolist() if self._is_loaded else ():
             unit = self.units.rows[row]
-            self._model.changeRowBounds(row, lower[row] / unit, upper[row] / unit)
-            self._model.setOptionValue("simplex_strategy", highs.DUAL_SIMPLEX)
+            status = self._model.changeRowBounds(row, lower[row] / unit, upper[row] / unit)
+            self._note_change(status, highs.DUAL_SIMPLEX)
 
     def is_basic(self) -> np.ndarray:
         """Which variables are in the kept basis. Dropping any other leaves it valid."""
@@ -156,72 +169,119 @@ class LinearProgram:
             flags[members[members >= 0]] = status == highspy.HighsStatus.kOk
         return flags[self._n_helpers :]
 
-    def solve(self, deadline: float) -> LinearSolution:
-        """Solve from the kept basis. Raises TimeoutError at the `time.perf_counter()` deadline."""
+    def solve(self, deadline: float, is_strict: bool = False) -> LinearSolution:
+        """Solve from the kept basis. Raises TimeoutError at the `time.perf_counter()` deadline.
+
+        With `is_strict`, an answer that fails the check on the unscaled data is refined.
+        """
+        answer = None
+        with suppress(MasterError):
+            answer = self._solve_on_kept_model(deadline)
+        if answer is not None and not is_strict:
+            return answer
+        region = self.snapshot()()
+        if answer is None or answer.fault(region, self.costs, claims.ACCURATE):
+            answer = solve_checked(region, self.costs, deadline) or answer
+        if answer is None:
+            raise MasterError(
+                "HiGHS could not solve the master, from a warm or from a cold start. Look for "
+                "numbers of very different sizes within one row"
+            )
+        return answer
+
+    def solve_with(self, surcharges: Floats, deadline: float) -> LinearSolution | None:
+        """The last solve's phase again, with each variable costing this much more. Unchecked."""
+        if not self._is_loaded:
+            return None
+        everything, unit = np.arange(len(self.costs)), 1 if self._in_phase_one else self.cost_unit
+        self._send_costs(everything, surcharges * self.units.variables / unit)
+        try:
+            status, values, duals = self._run(deadline)
+        except (MasterError, TimeoutError):
+            return None
+        finally:
+            if self._is_loaded:
+                self._send_costs(everything)
+        if status != highs.ModelStatus.kOptimal:
+            return None
+        return LinearSolution(
+            "infeasible" if self._in_phase_one else "optimal", values, duals * unit
+        )
+
+    def _solve_on_kept_model(self, deadline: float) -> LinearSolution | None:
+        """None where the program seems unbounded, or HiGHS contradicts itself."""
         if not self._is_loaded:
             self._load(self._in_phase_one)
         if not self._in_phase_one:
-            # HiGHS may fail to prove an LP infeasible. Phase one decides that, too.
-            with suppress(MasterError):
-                status, values, duals = self._optimize(deadline)
-                if status == highs.ModelStatus.kOptimal:
-                    return LinearSolution("optimal", values, duals)
+            with suppress(MasterError):  # phase one decides whether the LP is infeasible
+                if optimum := self._optimize(deadline):
+                    return optimum
             self._load(phase_one=True)
-
         status, values, ray = self._run(deadline)
-        # A violation has a least value, so any other ending comes from rounding.
         if status != highs.ModelStatus.kOptimal:
-            self._load(phase_one=True)
-            _, values, ray = self._run(deadline)
-        violation = self._model.getObjectiveValue()
-        if violation > 100 * highs.FEASIBILITY_TOLERANCE:
+            self._is_loaded = False
+            return None
+        if self._model.getObjectiveValue() > highs.ROBUST_TOLERANCE:
             return LinearSolution("infeasible", values, ray)
         self._load(phase_one=False)
-        status, optimum, duals = self._optimize(deadline)
-        if status == highs.ModelStatus.kOptimal:
-            return LinearSolution("optimal", optimum, duals)
-        if status != highs.ModelStatus.kInfeasible:
-            return LinearSolution("unbounded", values, np.zeros_like(ray))
-        if violation > 0:
-            return LinearSolution("infeasible", values, ray)
-        raise MasterError("HiGHS finds the master both feasible and infeasible: rescale its rows")
+        return self._optimize(deadline)
 
-    def _optimize(self, deadline: float) -> tuple[highs.ModelStatus, Floats, Floats]:
+    def _optimize(self, deadline: float) -> LinearSolution | None:
         """Phase two, solved again if the costs that turn out to matter were badly scaled."""
-        status, values, duals = self._run(deadline)
-        for _ in range(3):
-            if status != highs.ModelStatus.kOptimal or not self._fit_cost_unit(values != 0):
-                break
-            ours = np.arange(len(self.costs)) + self._n_helpers
-            self._model.changeColsCost(len(ours), ours, self._scaled_costs(self.costs))
+        for _ in range(4):
+            unit = self.cost_unit
             status, values, duals = self._run(deadline)
-        return status, values, duals * self.cost_unit
+            if status != highs.ModelStatus.kOptimal:
+                return None
+            if not self._fit_cost_unit(values != 0):
+                break
+            self._send_costs(np.arange(len(self.costs)))
+        return LinearSolution("optimal", values, duals * unit)
 
     def _fit_cost_unit(self, in_use: np.ndarray) -> bool:
         """Choose the unit of cost, and say whether it changed."""
-        sizes = np.abs(self.costs)
+        sizes = np.abs(self.costs) * self.units.variables
         size = sizes.max(where=in_use, initial=0.0) or sizes.min(where=sizes > 0, initial=np.inf)
-        size *= self.units.variable
         if size == np.inf or _COST_RANGE[0] <= size / self.cost_unit <= _COST_RANGE[1]:
             return False
-        old, self.cost_unit = self.cost_unit, 2.0 ** round(math.log2(size / _COST_TARGET))
-        return self.cost_unit != old
+        self.cost_unit = float(power_of_two(size / _COST_TARGET))
+        return True
 
-    def _scaled_costs(self, costs: Floats) -> Floats:
-        scaled = costs * (self.units.variable / self.cost_unit)
-        return np.minimum(np.maximum(scaled, -_LARGEST_SCALED_COST), _LARGEST_SCALED_COST)
+    def _scaled_costs(self, chosen: Indices | slice) -> Floats:
+        weight = 0.0 if self._in_phase_one else 1 / self.cost_unit
+        return highs.finite_costs(weight * self.costs[chosen] * self.units.variables[chosen])
+
+    def _send_costs(self, positions: Indices, extra: Floats | float = 0.0) -> None:
+        costs = self._scaled_costs(positions) + extra
+        self._model.changeColsCost(len(positions), positions + self._n_helpers, costs)
 
     def _run(self, deadline: float) -> tuple[highs.ModelStatus, Floats, Floats]:
         seconds = max(deadline - time.perf_counter(), 0.0)
-        status = self._method.run(self._model, len(self.row_lower), seconds)
+        try:
+            status = self._method.run(self._model, len(self.row_lower), seconds)
+        except KeyboardInterrupt:
+            self._model, self._is_loaded = highs.new_model(), False  # the old one may still run
+            raise
         self._model.setOptionValue("simplex_strategy", highs.PRIMAL_SIMPLEX)
         solution = self._model.getSolution()
-        values = np.array(solution.col_value, float)[self._n_helpers :] * self.units.variable
-        return status, values, np.array(solution.row_dual, float) / self.units.rows
+        values = highs.without_noise(solution.col_value)[self._n_helpers :] * self.units.variables
+        values = np.minimum(np.maximum(values, self.lower), self.upper)
+        return status, values, highs.without_noise(solution.row_dual) / self.units.rows
+
+    def _note_change(self, status: highspy.HighsStatus, method: int | None = None) -> None:
+        """A change that HiGHS refuses, such as a huge entry, calls for new units."""
+        if status == highspy.HighsStatus.kError:
+            self._is_loaded = self._is_scaled = False
+        elif method is not None:
+            self._model.setOptionValue("simplex_strategy", method)
 
     def _load(self, phase_one: bool) -> None:
-        """Write the whole program into the model, in today's units."""
+        """Write the whole program into the model."""
+        self._nonzeros = [_joined(self._nonzeros)]
+        if not self._is_scaled:
+            self.units, self._is_scaled = units_of(self.snapshot()()), True
         model, units = self._model, self.units.rows
+        self._is_loaded, self._in_phase_one = False, phase_one
         model.clearModel()
         model.setOptionValue("simplex_strategy", highs.DUAL_SIMPLEX)
         lower, upper = self.row_lower / units, self.row_upper / units
@@ -238,31 +298,24 @@ class LinearProgram:
                 )  # fmt: skip
         else:
             self._fit_cost_unit(np.ones(len(self.costs), dtype=bool))
-        self._in_phase_one, self._n_helpers = phase_one, model.getNumCol()
-        self._send(self.costs, self.lower, self.upper, *stack(self.entries))
-        self._is_loaded = True
+        self._is_loaded, self._n_helpers = True, model.getNumCol()
+        rows, variables, values = self._nonzeros[0]
+        order = variables.argsort(kind="stable")
+        starts = variables[order].searchsorted(np.arange(len(self.costs) + 1))
+        values = values * self.units.variables[variables]
+        self._send(slice(None), starts, rows[order], values[order])
+        if not self._is_loaded:
+            raise MasterError("HiGHS refused a column")
 
-    def _send(
-        self,
-        costs: Floats,
-        lower: Floats,
-        upper: Floats,
-        starts: Indices,
-        rows: Indices,
-        values: Floats,
-    ) -> None:
-        unit = self.units.variable
+    def _send(self, chosen: slice, starts: Indices, rows: Indices, values: Floats) -> None:
+        """Append these variables to the model. Their `values` are in the variables' units."""
+        units = self.units.variables[chosen]
         status = self._model.addCols(
-            len(costs),
-            np.zeros(len(costs)) if self._in_phase_one else self._scaled_costs(costs),
-            lower / unit,
-            upper / unit,
-            len(values),
-            starts[:-1],
-            rows,
-            values * unit / self.units.rows[rows],
-        )
-        highs.check(status, "a column: its coefficients are too large beside the others")
+            len(units), self._scaled_costs(chosen),
+            self.lower[chosen] / units, self.upper[chosen] / units,
+            len(values), starts[:-1], rows, values / self.units.rows[rows],
+        )  # fmt: skip
+        self._note_change(status)
 
 
 def stack(entries: Sequence[Entries]) -> tuple[Indices, Indices, Floats]:
@@ -272,3 +325,8 @@ def stack(entries: Sequence[Entries]) -> tuple[Indices, Indices, Floats]:
     rows, values = zip(*entries, strict=True)
     starts = np.array([0, *accumulate(map(len, rows))])
     return starts, np.concatenate(rows), np.concatenate(values)
+
+
+def _joined(parts: Sequence[_Nonzeros]) -> _Nonzeros:
+    rows, variables, values = map(np.concatenate, zip(*parts, strict=True))
+    return rows, variables, values

@@ -24,18 +24,17 @@ def solve_proximal(
     whose duals on those rows are center + step · r.
     """
     n_variables = len(program.costs)
-    row_units, unit, cost_unit = program.units.rows, program.units.variable, program.cost_unit
+    (row_units, units), cost_unit = program.units, program.cost_unit
     soft_units = row_units[soft]
-    rows = sparse.diags_array(unit / row_units) @ program.matrix()
+    region = program.units.scaled(program.snapshot()())
     limited = sparse.block_array(
         [
-            [rows, sparse.eye_array(len(row_units), format="csc")[:, soft]],
+            [region.matrix, sparse.eye_array(len(row_units), format="csc")[:, soft]],
             [sparse.eye_array(n_variables), None],
         ],
         format="csr",
     )
-    lower = np.r_[program.row_lower / row_units, program.lower / unit]
-    upper = np.r_[program.row_upper / row_units, program.upper / unit]
+    lower, upper = np.r_[region.row_lower, region.lower], np.r_[region.row_upper, region.upper]
     equal = lower == upper
     above, below = np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal
 
@@ -45,7 +44,7 @@ def solve_proximal(
         sparse.diags_array(
             np.r_[np.zeros(n_variables), term.step * soft_units**2 / cost_unit], format="csc"
         ),
-        np.r_[program.costs * unit, term.center * soft_units] / cost_unit,
+        np.r_[program.costs * units, term.center * soft_units] / cost_unit,
         sparse.vstack([limited[equal], -limited[above], limited[below]], format="csc"),
         np.r_[upper[equal], -lower[above], upper[below]],
         [clarabel.ZeroConeT(equal.sum()), clarabel.NonnegativeConeT(above.sum() + below.sum())],
@@ -59,4 +58,4 @@ def solve_proximal(
         duals[kind] += sign * multiplier
     # An interior point never reaches zero, and an idle column has to look idle.
     values[np.abs(values) < 1e-7 * np.abs(values).max(initial=0.0)] = 0.0
-    return values * unit, duals[: len(row_units)] * cost_unit / row_units
+    return values * units, duals[: len(row_units)] * cost_unit / row_units

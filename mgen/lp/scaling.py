@@ -19,7 +19,6 @@ _SMALLEST, _LARGEST_ENTRY, _LARGEST_SIDE = 2.0**-7, 2.0**14, 2.0**20  # that cou
 _POWER = 0.25
 _MOST_SWEEPS = 60
 _TYPICAL_COST = 1024.0
-LARGEST_COST = 1e17  # HiGHS takes 1e20 as infinite
 
 
 class Units(NamedTuple):
@@ -73,13 +72,13 @@ def is_ordinary(largest: Floats) -> np.ndarray:
     return (largest <= _LARGEST_ENTRY) & ((largest >= _SMALLEST) | (largest == 0))
 
 
-def column_units(starts: Indices, sizes: Floats) -> Floats:
-    """The units of more variables, whose |entries| in scaled rows stand from starts[j] on."""
-    counts = np.diff(starts)
-    owners = np.arange(len(counts)).repeat(counts)
-    means = np.bincount(owners, sizes**_POWER, len(counts)) / np.maximum(counts, 1)
-    typical = means ** (1 / _POWER)
-    return power_of_two(1 / np.where(is_ordinary(typical) | (typical == 0), 1.0, typical))
+def column_units(owners: Indices, sizes: Floats, count: int) -> Floats:
+    """The units of `count` more variables, from their |entries| in rows that are scaled already."""
+    if not len(sizes) or (sizes.min() >= _SMALLEST and sizes.max() <= _LARGEST_ENTRY):
+        return np.ones(count)
+    totals, counts = np.bincount(owners, sizes**_POWER, count), np.bincount(owners, minlength=count)
+    typical = (totals / np.maximum(counts, 1)) ** (1 / _POWER)
+    return power_of_two(1 / np.where(is_ordinary(typical), 1.0, typical))
 
 
 def cost_unit(costs: Floats) -> float:
@@ -152,54 +151,3 @@ def _levels(groups: Indices, is_forced: np.ndarray, sides: Floats) -> Floats:
     counts = np.bincount(groups[is_forced], minlength=n_groups)
     levels[counts > 0] = ordered[(counts.cumsum() - counts + (counts - 1) // 2)[counts > 0]]
     return np.where(levels < np.inf, levels, 1.0)
-
-
-def _unit(smallest: Floats, largest: Floats) -> Floats:
-    """The power of 256 nearest the point of [smallest, largest] nearest one; 1 if it is empty."""
-    nearest = np.where(largest > 0, np.minimum(np.maximum(smallest, 1.0), largest), 1.0)
-    return np.exp2(8 * np.round(np.log2(nearest) / 8))
-
-
-class OldUnits:
-    """The solver sees `x / variable`, and row i divided by `rows[i]`."""
-
-    def __init__(self) -> None:
-        self.rows = np.ones(0)
-        self.variable = 1.0
-        self._sides = np.zeros(0)  # each row's largest finite bound
-        self._smallest = np.zeros(0)  # each row's smallest and largest nonzero entry
-        self._largest = np.zeros(0)
-        self._settled = False
-
-    def add_rows(self, lower: Floats, upper: Floats) -> None:
-        """Append rows, in the unit 1 until `observe` has seen their entries."""
-        sides = np.abs([lower, upper])
-        self._sides = np.r_[self._sides, np.where(sides < np.inf, sides, 0.0).max(axis=0)]
-        self._smallest = np.r_[self._smallest, np.full(len(lower), np.inf)]
-        self._largest = np.r_[self._largest, np.zeros(len(lower))]
-        self.rows = np.r_[self.rows, np.ones(len(lower))]
-        self._settled = False
-
-    def keep_rows(self, n_rows: int) -> None:
-        """Forget all rows but the first `n_rows`."""
-        self._sides, self.rows = self._sides[:n_rows], self.rows[:n_rows]
-        self._smallest, self._largest = self._smallest[:n_rows], self._largest[:n_rows]
-
-    def observe(self, rows: Indices, values: Floats) -> bool:
-        """Take in new nonzero entries, and say whether the units changed."""
-        if self._settled:
-            return False
-        np.minimum.at(self._smallest, rows, np.abs(values))
-        np.maximum.at(self._largest, rows, np.abs(values))
-        telling = (self._sides > 0) & (self._largest > 0)
-        sizes = self._sides[telling] / self._largest[telling]
-        variable = float(_unit(sizes.min(initial=np.inf), sizes.max(initial=0.0)))
-        units = _unit(
-            np.minimum(self._smallest * variable, np.where(self._sides > 0, self._sides, np.inf)),
-            np.maximum(self._largest * variable, self._sides),
-        )
-        changed = variable != self.variable or not np.array_equal(units, self.rows)
-        self.rows, self.variable = units, variable
-        # More entries only widen a row's range, so a row in the unit 1 stays in it.
-        self._settled = variable == 1 and bool(((units == 1) & (self._largest > 0)).all())
-        return changed

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,8 +17,11 @@ from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, ProximalTerm, SolveRequest
 from mgen.contracts.row import Row, with_rows
-from mgen.lp.polyhedron import Polyhedron
+from mgen.contracts.tolerances import Tolerances
+from mgen.lp import claims
+from mgen.lp.polyhedron import Polyhedron, is_empty
 from mgen.lp.program import Entries, LinearProgram
+from mgen.lp.refinement import LinearSolution
 from mgen.masters.arguments import check_columns, check_costs, check_promises
 
 
@@ -24,7 +29,10 @@ class Variable(Column):
     """An ordinary variable of a `LinearMaster`: it has bounds, and is never priced or dropped.
 
     With `integer`, `solve_integer` makes it whole. `solve` relaxes it, as it does the weights.
+    A bound of 1e20 or more is infinite. A master holds a copy, which cannot be edited.
     """
+
+    _is_frozen = False
 
     def __init__(
         self,
@@ -37,8 +45,18 @@ class Variable(Column):
     ) -> None:
         super().__init__(cost, coefficients)
         self.integer = bool(integer)
-        self.lower, self.upper = float(lower), float(upper)
-        _check_ranges(np.array([self.lower]), np.array([self.upper]), "a variable")
+        ends = Tolerances.with_infinities([[lower], [upper]])
+        _check_ranges(ends[0], ends[1], "a variable")
+        self.lower, self.upper = float(ends[0, 0]), float(ends[1, 0])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._is_frozen and not name.startswith("_"):
+            raise _edit_error(f"a variable's {name}")
+        super().__setattr__(name, value)
+
+    def frozen(self) -> Variable:
+        """A copy that cannot be edited."""
+        return self.replace(_values=_read_only(self._values), _is_frozen=True)
 
 
 class LinearMaster(MasterProblem[Column, Duals]):
@@ -49,7 +67,8 @@ class LinearMaster(MasterProblem[Column, Duals]):
     Parameters
     ----------
     row_lower, row_upper : arrays of shape (n_rows,)
-        Either may be left out, be one number for all rows, or hold infinities.
+        Either may be left out, be one number for all rows, or hold infinities. A side of 1e20 or
+        more is infinite. The master's copies are read-only.
     maximize : bool
     columns : iterable of Column
         Columns to start with.
@@ -71,6 +90,10 @@ class LinearMaster(MasterProblem[Column, Duals]):
     piecewise_linear = True
     accepts_proximal = True
     accepts_rays = True
+    # The kept model was built from these, and would not see an edit.
+    _fixed = frozenset(
+        ["row_lower", "row_upper", "maximize", "blocks", "variables", "n_private_rows"]
+    )
 
     def __init__(
         self,
@@ -90,7 +113,7 @@ class LinearMaster(MasterProblem[Column, Duals]):
         self.row_lower, self.row_upper = _row_ranges(row_lower, row_upper)
         self.maximize = maximize
         self.blocks = tuple(blocks) if isinstance(blocks, Iterable) else (Block(),) * blocks
-        self.variables = tuple(variables)
+        self.variables = tuple(variable.frozen() for variable in variables)
         self.n_private_rows = n_private_rows
         self.offset = float(offset)
         self.max_total_weight = max_total_weight
@@ -123,10 +146,21 @@ class LinearMaster(MasterProblem[Column, Duals]):
             np.array([variable.upper for variable in self.variables]),
             [variable.entries() for variable in self.variables],
         )
-        self._variable_matrix = self._program.matrix().T
+        self._note_variables()
         starting = list(columns)
         check_columns(self, starting, "starting column", len(self._public))
         self.add_columns(starting)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._fixed and name in vars(self):
+            raise _edit_error(f"a master's {name}")
+        super().__setattr__(name, value)
+
+    @property
+    def caveat(self) -> str | None:
+        if not any(variable.integer for variable in self.variables):
+            return None
+        return "the integer variables were relaxed, which mgen.solve_integer does not do"
 
     @property
     def has_added_rows(self) -> bool:
@@ -152,9 +186,9 @@ class LinearMaster(MasterProblem[Column, Duals]):
         for entries, row in zip(matrix, rows, strict=True):
             entries[:n_variables] = 0.0 if row.variables is None else row.variables
             entries[n_variables:] = [row.entry(column) for column in self.columns]
-        lower, upper = np.array([(row.lower, row.upper) for row in rows], dtype=float).T
+        lower, upper = Tolerances.with_infinities([(row.lower, row.upper) for row in rows]).T
         self._program.add_rows(lower, upper, matrix)
-        self._variable_matrix = self._program.matrix()[:, :n_variables].T
+        self._note_variables()
 
         is_public = np.array([row.coefficient is not None for row in rows])
         if public := [row for row in rows if row.coefficient is not None]:
@@ -170,21 +204,44 @@ class LinearMaster(MasterProblem[Column, Duals]):
             duals = self._duals(row_duals, None, is_ray=False)
             if duals.objective != -math.inf:
                 return MasterSolution(None, np.zeros(len(self.columns)), duals)
-        status, values, row_duals = self._program.solve(request.deadline)
-        weights = values[len(self.variables) :]
-        np.maximum(weights, 0.0, out=weights)
-        objective: float | None = self._sign * float(self._program.costs @ values) + self.offset
-        if status != "optimal":
-            objective = None if status == "infeasible" else -self._sign * math.inf
+        answer = self._program.solve(request.deadline, request.is_strict)
+        status, values, row_duals, _ = answer
+        duals = self._duals(row_duals.copy(), values, is_ray=status == "infeasible")
+        if duals.objective == -math.inf and status != "unbounded" and not request.is_strict:
+            return LinearMaster.solve(self, replace(request, is_strict=True))
+        costs, region = self._program.costs, self._program.snapshot()
+        objective: float | None = self._sign * float(costs @ values) + self.offset
+        if status == "infeasible" or (
+            request.is_strict and claims.solution_fault(region(), values)
+        ):
+            objective = None
+        elif status == "unbounded":
+            objective = -self._sign * math.inf
+        # A quick answer is held to more than a refined one, since refining it may still help.
+        tolerance = Tolerances.feasibility if request.is_strict else claims.ACCURATE
         solution = MasterSolution(
             objective,
-            weights,
-            self._duals(row_duals, values, is_ray=status == "infeasible"),
-            values[: len(self.variables)],
+            values[len(self.variables) :],
+            duals,
+            values[: len(self.variables)].copy(),
+            check=partial(_fault_of, answer, region, costs, tolerance),
         )
         if request.proximal is not None and status != "unbounded":
             self._stabilize(solution, request.proximal, request.seconds_left)
         return solution
+
+    def duals_with(self, surcharges: Floats, request: SolveRequest) -> Duals | None:
+        padded = np.r_[np.zeros(len(self.variables)), surcharges]
+        answer = self._program.solve_with(padded, request.deadline)
+        if answer is None:
+            return None
+        return self._duals(answer.duals, answer.values, is_ray=answer.status == "infeasible")
+
+    def _note_variables(self) -> None:
+        """Keep the ordinary variables' entries, as (n_variables, n_rows), to price them."""
+        if self.variables:
+            self._variable_matrix = self._program.snapshot()().matrix[:, : len(self.variables)].T
+            self._variable_magnitudes = abs(self._variable_matrix)
 
     def _stabilize(
         self, solution: MasterSolution[Duals], term: ProximalTerm, seconds: float
@@ -204,10 +261,19 @@ class LinearMaster(MasterProblem[Column, Duals]):
         optional = np.array([block.lower == 0 for block in self.blocks], dtype=bool)
         block_duals[optional] = np.minimum(block_duals[optional], 0.0)
         row_duals[self._convexity] = block_duals
-        solution.duals = self._duals(row_duals, values, is_ray=False)
+        duals = self._duals(row_duals, values, False, Tolerances.claim)
+        if duals.objective == -math.inf:
+            return
+        solution.duals = duals
         solution.proximal_weights = np.maximum(values[len(self.variables) :], 0.0)
 
-    def _duals(self, row_duals: Floats, values: Floats | None, is_ray: bool) -> Duals:
+    def _duals(
+        self,
+        row_duals: Floats,
+        values: Floats | None,
+        is_ray: bool,
+        tolerance: float = Tolerances.optimality,
+    ) -> Duals:
         """Duals with exact signs, and their objective, computed from the duals alone."""
         program = self._program
         sides = np.where(row_duals > 0, program.row_lower, program.row_upper)
@@ -216,11 +282,16 @@ class LinearMaster(MasterProblem[Column, Duals]):
         objective = float(row_duals @ sides) + (0.0 if is_ray else self._sign * self.offset)
         if self.variables:
             ours = slice(len(self.variables))
-            prices = (0.0 if is_ray else program.costs[ours]) - self._variable_matrix @ row_duals
+            costs = 0.0 if is_ray else program.costs[ours]
+            prices = costs - self._variable_matrix @ row_duals
+            terms = np.abs(costs) + self._variable_magnitudes @ np.abs(row_duals)
             ends = np.where(prices > 0, program.lower[ours], program.upper[ours])
             if values is not None:
-                # A price that points to a missing bound is zero but for the solver's tolerance.
-                ends = np.where(np.isinf(ends), values[ours], ends)
+                # Times a huge or missing bound, the rounding in a zero price would ruin the sum.
+                is_zero = (
+                    np.abs(prices) <= np.where(np.isinf(ends), tolerance, claims.ACCURATE) * terms
+                )
+                ends = np.where(is_zero, values[ours], ends)
             objective += float(prices[prices != 0] @ ends[prices != 0])
         cost_weight = 0.0 if is_ray else self._sign
         return Duals(
@@ -240,6 +311,12 @@ class LinearMaster(MasterProblem[Column, Duals]):
             return rows, values
         convexity_row = self._convexity[column.block]
         return np.concatenate([rows, [convexity_row]]), np.concatenate([values, [1.0]])
+
+
+def _fault_of(
+    answer: LinearSolution, region: Callable[[], Polyhedron], costs: Floats, tolerance: float
+) -> str | None:
+    return answer.fault(region(), costs, tolerance)
 
 
 def variables_in(region: Polyhedron, costs: Floats) -> list[Variable]:
@@ -262,7 +339,7 @@ def _row_ranges(lower: ArrayLike | None, upper: ArrayLike | None) -> tuple[Float
     if lower is None and upper is None:
         raise ValueError("a LinearMaster needs row_lower, row_upper or both")
     sides = [
-        np.atleast_1d(np.array(default if side is None else side, dtype=float))
+        np.atleast_1d(Tolerances.with_infinities(default if side is None else side))
         for side, default in ((lower, -np.inf), (upper, np.inf))
     ]
     both_given = np.ndim(lower) and np.ndim(upper)  # type: ignore[arg-type]
@@ -271,13 +348,23 @@ def _row_ranges(lower: ArrayLike | None, upper: ArrayLike | None) -> tuple[Float
             "row_lower and row_upper must be vectors of one length, not of shapes "
             f"{sides[0].shape} and {sides[1].shape}"
         )
-    row_lower, row_upper = (side.copy() for side in np.broadcast_arrays(*sides))
+    row_lower, row_upper = map(_read_only, np.broadcast_arrays(*sides))
     _check_ranges(row_lower, row_upper, "row {}")
     return row_lower, row_upper
 
 
+def _read_only(numbers: Floats) -> Floats:
+    copy = numbers.copy()
+    copy.flags.writeable = False
+    return copy
+
+
+def _edit_error(what: str) -> ValueError:
+    return ValueError(f"{what} is read-only: build a new master, and pass warm_start=result")
+
+
 def _check_ranges(lower: Floats, upper: Floats, what: str) -> None:
-    empty = np.flatnonzero(~(lower <= upper) | (lower == np.inf) | (upper == -np.inf))
+    empty = is_empty(lower, upper).nonzero()[0]
     if len(empty):
         first = empty[0]
         raise ValueError(

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mgen.contracts.arrays import Floats
+from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.branching import Flags
 from mgen.contracts.column import Column, sparse_column
 from mgen.contracts.duals import Duals
 from mgen.contracts.oracle import Priced, PricingOracle
 from mgen.contracts.row import Row, with_rows
+from mgen.contracts.tolerances import Tolerances
 
 
 class CandidateOracle(PricingOracle[Column, Duals]):
@@ -84,6 +86,24 @@ class CandidateOracle(PricingOracle[Column, Duals]):
         if duals.added_rows:
             columns = [with_rows(column, n_rows, duals.added_rows) for column in columns]
         return Priced(columns, exact=True)
+
+    def revalidate(self, column: Column) -> Column | None:
+        """The candidate with the same coefficients, and of several the nearest in cost."""
+        mixer, signatures, order = self._index
+        center, radius = column.dot(mixer), Tolerances.feasibility * column.magnitude(mixer)
+        first = signatures.searchsorted(center - radius)
+        alike = order[first : signatures.searchsorted(center + radius, side="right")]
+        if not len(alike):
+            return None
+        return self._column(alike[np.abs(self.costs[alike] - column.cost).argmin()])
+
+    @cached_property
+    def _index(self) -> tuple[Floats, Floats, Indices]:
+        """Random weights on the rows, the candidates' weighted sums in order, and that order."""
+        mixer = np.random.default_rng(0).uniform(1, 2, self.matrix.shape[0])
+        signatures = mixer @ self.matrix
+        order = signatures.argsort(kind="stable")
+        return mixer, signatures[order], order
 
     def _judged(self, duals: Duals) -> tuple[Flags, Floats]:
         """As `Decisions.judge`, for all candidates. Boxes need only rows of the matrix."""

@@ -26,6 +26,13 @@ class Cascade(PricingOracle[Any, Duals]):
     def name(self) -> str:
         return self._speaker.name
 
+    @property
+    def is_built_in(self) -> bool:
+        return all(oracle.is_built_in for oracle in self.oracles)
+
+    def revalidate(self, column: Any) -> Any:
+        return self.oracles[-1].revalidate(column)
+
     def price(self, duals: Duals) -> Priced[Any]:
         for oracle in self.oracles[:-1]:
             self._speaker = oracle

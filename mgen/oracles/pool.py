@@ -41,6 +41,13 @@ class ColumnPool(PricingOracle[Any, Duals]):
     def name(self) -> str:
         return self.oracle.name
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.oracle.is_built_in
+
+    def revalidate(self, column: Any) -> Any:
+        return self.oracle.revalidate(column)
+
     def price(self, duals: Duals) -> Priced[Any]:
         shelf = self._shelves[duals.block]
         if shelf.layout != (layout := (len(duals.rows), duals.added_rows)):

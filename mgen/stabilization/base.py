@@ -29,6 +29,8 @@ class PricingRound:
         the subgradient points toward the master's duals.
     noise : float
         How far the tolerance on reduced costs can move these values.
+    is_provisional : bool
+        `bound` takes a reduced cost near zero as zero, where nothing limits the weights.
     """
 
     duals: Duals
@@ -38,6 +40,7 @@ class PricingRound:
     estimate: float
     estimate_at_master: float
     noise: float
+    is_provisional: bool = False
 
 
 class Stabilizer:

@@ -3,13 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from random_models import compact_optimum, random_model
+from random_models import compact_optimum, random_model, violation
 from scipy import optimize
 
 import mgen
 import mgen.pyomo
 from mgen.decomposition.oracles import KnapsackBlock
 from mgen.decomposition.reformulation import Reformulation
+from mgen.frontends import mip_oracle
+from mgen.lp.mip import Found, is_search_finite
 
 SMALL = [seed for seed in range(220) if len(random_model(seed).costs) <= 10]
 
@@ -24,7 +26,7 @@ def test_random_models_agree_with_highs(seed):
         values = np.array(list(result.solution.values()))
         assert result.objective == pytest.approx(optimum, abs=1e-4)
         assert model.costs @ values + model.offset == pytest.approx(optimum, abs=1e-4)
-        assert model.region.violation(values) < 1e-6
+        assert violation(model.region, values) < 1e-9
         assert not (values[model.region.is_integer] % 1).any()
         ends = sorted([optimum, compact_optimum(model, relax=True)[1]])
         assert ends[0] - 1e-4 <= mgen.solve_model(model, relax=True).objective <= ends[1] + 1e-4
@@ -201,11 +203,12 @@ def test_a_slow_search_goes_on_where_growing_has_a_cost(monkeypatch):
         model.rows.add(pyo.sum_product(row, model.x, index=range(30)) >= 500)
     cost = pyo.sum_product(costs.tolist(), model.x, index=range(30))
     oracle = mgen.PyomoOracle(model, cost=cost, coefficients=[model.x[0]])
-    monkeypatch.setattr(type(oracle.region), "ample_seconds", 0.0)
-    monkeypatch.setattr(oracle, "_is_search_finite", lambda: True)  # no time to find a first point
+    monkeypatch.setattr(mip_oracle, "ample_seconds", lambda region: 0.0)
+    monkeypatch.setattr(mip_oracle, "is_search_finite", lambda *_: True)  # no time for a point
     answer = oracle.price(mgen.Duals(np.zeros(1)))
     monkeypatch.undo()
     whole = optimize.milp(costs, constraints=(matrix, 500, np.inf), integrality=1)
     assert answer.exact
     assert answer.columns[0].cost == round(whole.fun)
-    assert oracle._is_search_finite()
+    assert is_search_finite(oracle.region, costs * 1.0, Found([whole.x], whole.fun))
+    assert not is_search_finite(oracle.region, 0.0 * costs, Found([whole.x], 0.0))

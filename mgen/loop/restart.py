@@ -8,16 +8,20 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
-from mgen.contracts.column import Column
+import numpy as np
+
+from mgen.contracts.column import Aggregate, Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import MasterProblem
+from mgen.contracts.oracle import PricingOracle
 from mgen.contracts.row import with_rows
 from mgen.loop.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from mgen.loop.options import Options
 from mgen.loop.result import History
+from mgen.masters.arguments import check_columns
 
 
-class Continuity:
+class Restart:
     """Hands a run the columns of earlier ones, and saves its own.
 
     Generated rows hold functions, so they do not pass on: columns are cut to the master's first
@@ -32,6 +36,8 @@ class Continuity:
         self._saved_at = -math.inf
         self._expected: dict[str, Any] | None = None
         self._inherited: list[Column] = []
+        self._users_check = options.revalidate
+        self.has_unverified = False
 
         if (earlier := options.warm_start) is not None:
             order = (-earlier.weights).argsort(kind="stable")
@@ -50,8 +56,10 @@ class Continuity:
             self._expected, columns, self.history = load_checkpoint(self._path)
             self._inherited[:0] = columns
 
-    def take_inherited(self, duals: Duals, held: Container[Any]) -> list[Column]:
-        """The earlier columns that the master lacks, checked against its rows. Given out once."""
+    def take_inherited(
+        self, duals: Duals, held: Container[Any], oracles: Sequence[PricingOracle[Any, Any]]
+    ) -> list[Column]:
+        """The earlier columns that the master lacks, as they are today. Given out once."""
         if not self._inherited:
             return []
         if self._expected not in (None, problem := self._describe(duals)):
@@ -65,10 +73,36 @@ class Continuity:
                     raise ValueError(f"the master has no block {column.block}")
             except ValueError as fault:
                 raise ValueError(f"a column of the warm start does not fit: {fault}") from None
+        checked = (self._revalidated(column, oracles, n_first) for column in columns)
+        columns = [column for column in checked if column is not None]
+        self.has_unverified = any(column.is_unverified for column in columns)
         if duals.added_rows:
             columns = [with_rows(column, n_first, duals.added_rows) for column in columns]
         unique = {column.key(): column for column in columns}
         return [column for key, column in unique.items() if key not in held]
+
+    def _revalidated(
+        self, column: Column, oracles: Sequence[PricingOracle[Any, Any]], n_rows: int
+    ) -> Column | None:
+        if isinstance(column, Aggregate):
+            parts = [self._revalidated(part, oracles, n_rows) for part in column.parts]
+            kept = [part for part in parts if part is not None]
+            shares = column.shares[[part is not None for part in parts]]
+            return Aggregate(kept, shares, n_rows) if kept else None
+        given = column.replace(is_unverified=False)
+        if self._users_check is not None:
+            answers = [self._users_check(given)]
+            if isinstance(answers[0], bool | np.bool_):
+                answers = [given if answers[0] else None]
+        else:
+            owners = [oracles[column.block]] if len(self.master.blocks) > 1 else oracles
+            answers = [oracle.revalidate(given) for oracle in owners]
+        found: list[Any] = [answer for answer in answers if answer is not None]
+        if not all(isinstance(answer, Column) for answer in found):
+            raise TypeError(f"revalidate must return an mgen.Column or None, not {found[0]!r}")
+        check_columns(self.master, found, "revalidated column", n_rows)
+        best = min(found, key=lambda answer: answer.is_unverified, default=None)
+        return None if best is None else best.replace(block=column.block)
 
     def save(self, best: Sequence[Column], duals: Duals | None, is_final: bool) -> None:
         """Write the checkpoint if it is due. `best` are the columns of the best solution."""

@@ -2,37 +2,34 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from typing import Any
 
 import numpy as np
 
-from mgen.contracts.errors import OracleError
 from mgen.contracts.master import MasterSolution
 from mgen.loop.best import Best
-from mgen.loop.pricing import Pricer
+from mgen.loop.options import Options
 from mgen.loop.result import Status
 from mgen.stabilization.base import PricingRound
 
-logger = logging.getLogger("mgen")
 
-
-class Referee:
+class Termination:
     """Watches both sides of the gap.
 
     Attributes
     ----------
     ending : (Status, message) or None
-        The first reason to stop.
+        The first reason to stop. An `Audit` may take it back.
     accuracy : float
         What to ask of the next master solve.
     """
 
-    def __init__(self, best: Best, pricer: Pricer) -> None:
+    def __init__(self, best: Best, options: Options) -> None:
         self.ending: tuple[Status, str] | None = None
         self.accuracy = math.inf
-        self._best, self._pricer, self._options = best, pricer, pricer.options
+        self.is_bound_beaten = self.is_provisional = False
+        self._best, self._options = best, options
         self._last_state: tuple[Any, Any] = (None, None)
         self._mark = (math.inf, -math.inf)  # both sides of the gap when one last moved
         self._idle_iterations = 0
@@ -40,17 +37,29 @@ class Referee:
 
     def end(self, status: Status, message: str) -> None:
         """End the run, unless it has ended."""
-        if self.ending is None:
-            self.ending = status, message
-            logger.info("%s: %s", status, message)
+        self.ending = self.ending or (status, message)
+
+    def replace(self, status: Status, message: str) -> None:
+        """Put a lesser ending in the place of one that failed its audit."""
+        self.ending = status, message
+
+    def reopen(self) -> None:
+        """Take back an ending that failed its audit."""
+        self.ending, self._last_state = None, (None, None)
+        self.is_bound_beaten = self.is_provisional = False
+        self._mark, self._idle_iterations = (math.inf, -math.inf), 0
 
     def is_proven(self) -> bool:
         """Whether the bound meets the objective. If it does, the run ends."""
-        if self._best.is_bound_beaten():
-            self._reject_bound()
+        self.is_bound_beaten = self._best.is_bound_beaten()
         if self._is_within_gap(self._best.lower, 0.0):
-            self.end(Status.OPTIMAL, "the bound meets the objective")
+            self.prove(Status.OPTIMAL, "the bound meets the objective", self._best.is_provisional)
         return self.ending is not None
+
+    def prove(self, status: Status, message: str, is_provisional: bool) -> None:
+        """End on a bound. See `PricingRound.is_provisional`."""
+        self.is_provisional = is_provisional
+        self.end(status, message)
 
     def judge_progress(self, solution: MasterSolution[Any], priced: PricingRound) -> None:
         """End a run that has nowhere to go, and set the accuracy of the next master solve."""
@@ -59,7 +68,8 @@ class Referee:
         state = (solution.objective, priced.estimate)
         if not priced.columns and priced.duals is solution.duals:
             if self._is_within_gap(best.lower, priced.noise):
-                self.end(Status.OPTIMAL, "the bound meets the objective, to the tolerance")
+                message = "the bound meets the objective, to the tolerance"
+                self.prove(Status.OPTIMAL, message, best.is_provisional)
             slack = priced.noise + self._options.min_improvement * float(solution.weights.sum())
             # Proximal duals are inexact, and the master's own may yet prove a bound.
             is_early = solution.proximal_weights is not None and self._had_columns
@@ -87,15 +97,3 @@ class Referee:
         upper = self._best.upper
         allowed = self._options.gap * max(abs(upper), abs(lower))
         return upper - lower <= max(allowed, self._options.absolute_gap, noise) < math.inf
-
-    def _reject_bound(self) -> None:
-        best, pricer = self._best, self._pricer
-        names = ", ".join(map(pricer.name, range(len(pricer.oracles))))
-        claimed, best.lower, best.proof = best.sign * best.lower, -math.inf, None
-        promised = pricer.master.max_total_weight or pricer.master.min_column_cost
-        raise OracleError(
-            f"the bound {claimed:.9g} from oracle {names} is beaten by a feasible solution of "
-            f"value {best.objective:.9g}, so its `exact` or `reduced_cost_bound` was false"
-            + (", or the master's max_total_weight or min_column_cost is" if promised else "")
-            + ". mgen.check_oracle and mgen.check_master tell a faulty oracle from a faulty master"
-        )
