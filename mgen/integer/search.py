@@ -101,6 +101,11 @@ class Search:
         return len(rounds) > 1 and rounds[-2] > 0.1  # the longest may have compiled the oracle
 
     @property
+    def has_proven_bounds(self) -> bool:
+        """Whether the oracles gave the root a bound, and so are no mere heuristics."""
+        return self.root is not None and self.root.bound is not None
+
+    @property
     def node_master(self) -> NodeMaster:
         """Made on first use, from the root's columns with every aggregate taken apart."""
         if self._node_master is None:

@@ -177,13 +177,14 @@ class Tree:
         search, solution = self.search, relaxed.solution
         if search.is_cut_off(relaxed.bound):
             return []
-        is_settled = relaxed.is_whole and relaxed.status == Status.OPTIMAL
-        if is_settled and search.is_gap_rounding(relaxed.bound):
+        is_solved = relaxed.status in (Status.OPTIMAL, Status.INTERRUPTED)  # as far as it matters
+        if relaxed.is_whole and is_solved and search.is_gap_rounding(relaxed.bound):
             return []
         node = node._replace(bound=relaxed.bound, duals=relaxed.duals)
-        if solution is None or (
-            not is_settled and (relaxed.is_whole or search.is_cut_off(relaxed.estimate))
-        ):
+        looks_closed = relaxed.is_whole or search.is_cut_off(relaxed.estimate)
+        if solution is None or (looks_closed and not is_solved):
+            if search.has_proven_bounds and search.become_strict():
+                return [node]
             return self._give_up("the oracles' answers do not prove a node's bound")
         # Rounding broke a row or raised the cost, so the LP's last digits matter.
         if is_nearly_whole(solution, search.master) and search.become_strict():

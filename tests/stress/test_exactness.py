@@ -75,7 +75,7 @@ def test_an_lp_has_one_answer_in_all_units(seed, judge):
         for size in (*matrix.shape, 1)
     )
     huge = random.choice([1e10, 1e15] if status == "optimal" else [np.inf]) * rows
-    huge = random.choice([huge, 1e20 + 0 * huge, np.inf + huge])
+    huge = random.choice([huge, np.full(len(rows), 1e20), np.inf + huge])
     row_order, order = map(random.permutation, matrix.shape)
     result = solved_lp(
         random,
@@ -132,7 +132,7 @@ def test_assignments_with_near_ties_match_brute_force(seed, judge):
 def test_integer_programs_with_near_ties_match_brute_force(seed, judge):
     random = np.random.default_rng(seed)
     n_rows, size = random.integers(1, 4), random.integers(3, 8)
-    (matrix, unit), costs = near_ties(random, (n_rows, size)), random.integers(-30, 10, size)
+    matrix, costs = near_ties(random, (n_rows, size))[0], random.integers(-30, 10, size)
     if seed % 5 == 0:
         costs = -near_ties(random, size)[0]
     points = np.array(list(itertools.product([0, 1], repeat=size)))

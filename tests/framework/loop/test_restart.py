@@ -125,6 +125,16 @@ def test_payloads_come_back_whole_also_from_a_stored_file(tmp_path):
         assert repr(array) == repr(np.eye(2, dtype=bool))
 
 
+def test_points_and_rays_come_back_whole_also_from_a_stored_file(tmp_path):
+    columns = [mgen.Point(1, [1], [2, 3], payload="point"), mgen.Ray(2, [1], payload="ray")]
+    master = mgen.LinearMaster([2], blocks=1, columns=columns)
+    mgen.solve(master, lambda duals: mgen.Priced(), checkpoint=tmp_path / "run")
+    for path in (tmp_path / "run", TESTS / "stored" / "version-2.checkpoint"):
+        point, ray = mgen.load_checkpoint(path).columns
+        assert (repr(point), repr(ray)) == tuple(map(repr, columns))
+        assert point.variables.tolist() == [2, 3]
+
+
 def test_a_payload_that_cannot_be_stored_is_named(tmp_path):
     with pytest.raises(TypeError, match="payload of type range"):
         save_payloads(tmp_path / "run", range(3))
