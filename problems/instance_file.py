@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 MAX_FILE_BYTES = 2_000_000_000
+NOT_UTF8 = "this is not UTF-8 text: unpack it, or save it as UTF-8"
 _NUMBER = re.compile(r"[+-]?\.?\d")
 _UNDECODED = re.compile("[\ufffd\0]")
 _LONGEST_QUOTE = 30
@@ -61,7 +62,7 @@ class InstanceFile:
             if words := content.translate(self._spaces).split():
                 self.number = number
                 if _UNDECODED.search(content):
-                    raise self.error("this is not UTF-8 text: unpack it, or save it as UTF-8")
+                    raise self.error(NOT_UTF8)
                 return words
         raise StopIteration
 

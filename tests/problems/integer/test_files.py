@@ -99,7 +99,7 @@ def test_model_files_and_their_variants(tmp_path):
     [
         (LP[:-20], DEC, "line 6: the file ends without 'End'"),
         (LP.replace("2 d\n", "[ 2 d ^ 2 ] / 2\n", 1), DEC, "quadratic"),
-        (LP.replace("<= 4", "<= <="), DEC, "not a valid LP file"),
+        (LP.replace("<= 4", "<= <="), DEC, "line 4: expected a term .* not '<= <='"),
         (LP, DEC.replace("second", "third"), "line 8: the model has no constraint 'third'"),
         (LP, DEC + "first\n", "listed in two places"),
         (LP, DEC[:35], "ends after 1 of 2 blocks"),
@@ -159,8 +159,8 @@ def test_every_way_to_maximise_in_an_mps_file(text, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("ROWS\n N profit", "OBJNAME other\nROWS\n N profit\n N other", "first N row"),
-        ("COLUMNS", "LAZYCONS\n L late\nCOLUMNS", "LAZYCONS"),
+        ("ROWS", "OBJNAME other\nROWS", "other is no N row"),
+        ("COLUMNS", "USERCUTS\n L late\nCOLUMNS", "USERCUTS"),
         ("ENDATA", "BOUNDS\n UP set b -2\nENDATA", "b has the upper bound -2"),
         ("RHS", " a first 1\nRHS", "stand together"),
     ],
