@@ -14,9 +14,10 @@ _LETTER = r"[^-+:<>=\[\]*^−–≤≥\s]"
 _INDEX = rf"\[[^\s\[\]<>=^]*+\]{_LETTER}*+"
 _WORD = rf"{_LETTER}++(?:(?=\[)(?:{_INDEX})+|)"  # such as x or x[1,2]
 _WORD_ENDS = rf"(?!{_LETTER}|\[)"
+# A variable's name, unlike a constraint's, must not look like a number.
 _NAME = rf"(?![0-9]|[.,/][0-9]|[iI](?i:nf|nfinity){_WORD_ENDS}|[nN](?i:an){_WORD_ENDS}){_WORD}"
 _NUMBER = r"(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++|)"
-_LIMIT = rf"([-+\s]*+)({_NUMBER}|(?i:infinity|inf)){_WORD_ENDS}"
+_LIMIT = rf"([-+\s]*+)({_NUMBER}|(?i:infinity|inf)){_WORD_ENDS}"  # (signs) (number)
 _SENSE = r"(<=?|>=?|=[<>=]?)"
 _BLANKS = r"[^\S\n]*+"  # within a line
 
@@ -45,11 +46,14 @@ _KEYWORD = rf"(?i:{_ANY_KEYWORD}){_WORD_ENDS}(?!\s*+:)"
 _HEADING = re.compile(rf"\s*+{_KEYWORD}")
 _HEADING_LINE = re.compile(rf"^{_BLANKS}{_KEYWORD}", re.MULTILINE)
 _LABEL = re.compile(rf"\s*+({_WORD})\s*+:")
+# (signs) (number) (name), with at least one of the last two. Or else (all that is left).
 _TERM_OR_REST = re.compile(
     rf"([-+][-+\s]*+)(?:({_NUMBER})\s*+(?:\*\s*+(?={_NAME})|)|(?={_LETTER}))({_NAME}|)\s*+|(.+)",
     re.DOTALL,
 )
+# (name): (terms) (sense) (signs) (number). A part that is missing is None.
 _CONSTRAINT = re.compile(rf"(?:\s*+({_WORD})\s*+:|)([^<>=]*+)(?:{_SENSE}{_LIMIT}|)")
+# (signs) (number) (sense) (name) (sense) (signs) (number), with either side left out, or (free).
 _BOUND = re.compile(
     rf"\s*+(?:{_LIMIT}\s*+{_SENSE}\s*+|)({_NAME})"
     rf"(?:\s*+{_SENSE}{_LIMIT}|{_BLANKS}((?i:free)){_WORD_ENDS}|)"
@@ -109,7 +113,7 @@ class _LpReader(ModelBuilder):
         self.maximize, self.place = heading.lastgroup == "maximize", heading.end()
         if label := _LABEL.match(self.text, self.place):
             self.place = label.end()
-        # In "+ 5 ⏎ st", st is a heading. Within a line, as in "+ 5 st", it is a variable.
+        # A keyword that starts a line is a heading. In "+ 5 st" it is a variable.
         following = _HEADING_LINE.search(self.text, self.place)
         stop = following.start() if following else len(self.text)
         self.offset, _ = self._terms(OBJECTIVE, self.text[self.place : stop])
@@ -189,7 +193,7 @@ class _LpReader(ModelBuilder):
             self.place = bound.end()
 
     def _refuse_reset(self, name: str, lower: float | None, upper: float | None) -> None:
-        """SCIP skips a bound that is the default, as in "x free ⏎ x >= 0". Others apply it."""
+        """SCIP skips a bound that is the default, such as x >= 0 after x free. Others apply it."""
         variable = self.variables[name]
         has_upper = self.upper.get(variable, math.inf) < INFINITE and variable not in self.binaries
         if (lower == 0 and self.lower.get(variable)) or (has_upper and (upper or 0) >= INFINITE):

@@ -95,6 +95,7 @@ class _MpsReader(ModelBuilder):
             "ENDATA": self._skip,
         }
         self.maximize = self._find(r"\*SENSE:Max")  # as PuLP states it
+        read_line: Callable[[list[str]], None]
         read_line = self._skip if self._find(r"NAME\b") else self._stray  # NAME may follow a title
         for number, line in enumerate(_lines(self.text), 1):
             words = line.split()
@@ -147,6 +148,8 @@ class _MpsReader(ModelBuilder):
         objective = self._objective_name
         if section == "COLUMNS" and objective and self._row_indices.get(objective) != OBJECTIVE:
             raise self.error(f"the objective {objective} is no N row in ROWS")
+        if self._section == "COLUMNS" and section != "RHS" and self._column_name.upper() == "RHS":
+            raise self.error("the lines of RHS before this lack their heading")
         self._section, self._awaits_value = section, section in ("OBJNAME", *_SENSES)
 
     def _skip(self, words: list[str]) -> None:
@@ -195,8 +198,8 @@ class _MpsReader(ModelBuilder):
     def _marker(self, words: list[str]) -> None:
         if words[-1] in ("'SOSORG'", "'SOSEND'"):
             raise self.unsupported("SOS constraints")
-        if words[-1] not in ("'INTORG'", "'INTEND'"):
-            raise self._unexpected("'INTORG' or 'INTEND'", words[-1:])
+        if words[1:] not in (["'MARKER'", "'INTORG'"], ["'MARKER'", "'INTEND'"]):
+            raise self._unexpected("a name, 'MARKER', and 'INTORG' or 'INTEND'", words)
         self._is_marking = words[-1] == "'INTORG'"
 
     def _start_column(self, name: str) -> None:

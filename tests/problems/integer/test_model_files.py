@@ -254,6 +254,8 @@ def test_a_fixed_file_with_spaces_in_its_names(read):
         *[(mps(columns=f" z c {word}\n"), 8, "a number") for word in ("1,5", "nan", "1_0")],
         (mps(columns=" z c -1e30\n"), 8, "below 1e\\+20"),
         (mps(columns=" S1 s 'MARKER' 'SOSORG'\n"), 8, "SOS"),
+        (mps(columns=" z c 1 M 'MARKER' 'INTORG'\n"), 8, "expected a name, 'MARKER'"),
+        (mps().replace("RHS\n B", " RHS"), 9, "lack their heading"),
         (mps(rest=" B c 5\n"), 10, "twice"),
         (mps(rest=" obj 5\n"), 10, "only some lines"),
         (mps(rest=bounds("UP B y")), 11, "expected a bound"),
