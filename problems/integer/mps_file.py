@@ -44,7 +44,7 @@ def read_mps(path: Path, text: str) -> ModelBuilder:
 def _with_joined_names(line: re.Match[str]) -> str:
     """A line of the fixed format, with _ for each space within a name."""
     fixed = _FIXED_LINE.fullmatch(line[0].ljust(61))
-    if not fixed or "'MARKER'" in line[0]:
+    if not fixed:
         return line[0]
     fields = list(fixed.groups())
     fields[1::2] = [name.strip().replace(" ", "_") for name in fields[1::2]]
