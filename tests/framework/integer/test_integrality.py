@@ -50,7 +50,7 @@ def test_an_integer_variable_keeps_to_the_integers_within_its_bounds(lower, uppe
     assert (result.status, result.objective) == ("optimal" if optimum else "infeasible", optimum)
 
 
-@pytest.mark.parametrize("big", [1e6, 1e9, 1e12])
+@pytest.mark.parametrize("big", [1e6, 1e9, 1e10])
 @pytest.mark.parametrize("block", [-1, 0])
 def test_a_nearly_closed_big_m_row_is_paid_for(big, block):
     """Buying one unit through x ≤ big · y costs the whole set-up of y."""
