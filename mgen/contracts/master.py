@@ -164,7 +164,7 @@ class MasterProblem(ABC, Generic[ColumnT, DualsT]):
             del self.columns[position]
 
     def duals_with(self, surcharges: Floats, request: SolveRequest) -> DualsT | None:
-        """Optional: the duals, had each column cost this much more in the minimising form.
+        """Optional: the duals, had each column cost more by this share of its reduced cost's terms.
 
         The loop prices there to break ties among reduced costs of zero, before it ends a run.
         """

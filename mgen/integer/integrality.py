@@ -6,7 +6,6 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.branching import blocks_of
@@ -15,8 +14,8 @@ from mgen.contracts.points import Point
 from mgen.contracts.tolerances import Tolerances, without_rounding
 from mgen.lp import claims
 from mgen.lp.mip import feasible_point
+from mgen.lp.nonzeros import Nonzeros, stack
 from mgen.lp.polyhedron import Polyhedron
-from mgen.lp.program import stack
 from mgen.masters.linear import LinearMaster
 
 WHOLE = Tolerances.integrality
@@ -98,7 +97,10 @@ def integer_program(master: LinearMaster, columns: Sequence[Column]) -> tuple[Po
     n_rows, zeros = len(master.row_lower), np.zeros(len(mixed))
     starts, rows, values = stack([column.entries() for column in everything])
     in_blocks = np.flatnonzero((groups >= 0) & bool(blocks))
-    is_mixed, totals = np.isin(groups, mixed), np.arange(len(mixed))
+    is_mixed, totals = (
+        (np.bincount(groups + 1)[groups + 1] > 1) & (groups >= 0),
+        np.arange(len(mixed)),
+    )
     first_total = n_rows + len(blocks)
     parts = [  # the rows, the variables and the values of the nonzeros
         (rows, np.arange(len(everything)).repeat(np.diff(starts)), values),
@@ -112,8 +114,8 @@ def integer_program(master: LinearMaster, columns: Sequence[Column]) -> tuple[Po
     ]
     rows, places, values = map(np.concatenate, zip(*parts, strict=True))
     shape = first_total + len(mixed), len(everything) + len(mixed)
-    region = Polyhedron(
-        sparse.csr_array((values, (rows, places)), shape=shape),
+    region = Polyhedron.of_nonzeros(
+        Nonzeros(rows, places, values, shape),
         np.concatenate([master.row_lower, [block.lower for block in blocks], zeros]),
         np.concatenate([master.row_upper, [block.multiplicity for block in blocks], zeros]),
         np.concatenate([np.zeros(len(columns)), [v.lower for v in variables], zeros]),

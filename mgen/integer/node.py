@@ -21,8 +21,8 @@ from mgen.contracts.tolerances import Tolerances
 from mgen.integer.integrality import WHOLE, integer_variables
 from mgen.integer.patches import Patches
 from mgen.integer.table import ColumnTable
+from mgen.lp.nonzeros import stack
 from mgen.lp.polyhedron import integer_bounds
-from mgen.lp.program import stack
 from mgen.masters.arguments import check_costs
 from mgen.masters.linear import LinearMaster
 
@@ -225,8 +225,6 @@ class NodeMaster(LinearMaster):
             matrix = np.hstack([np.zeros((len(added), len(self.variables))), entries[shared:]])
             self._program.add_rows(lower, upper, matrix)
         self._rows = rows
-        for matrix in (self._variable_matrix, self._variable_magnitudes) if self.variables else ():
-            matrix.resize((len(self.variables), len(self._program.row_lower)))
 
     def _activity(self, fixed: Sequence[tuple[Column, float]]) -> Floats:
         """What the fixed columns put into each row of the program."""

@@ -10,7 +10,7 @@ from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.branching import Flags, blocks_of
 from mgen.contracts.column import Column
 from mgen.contracts.points import Point
-from mgen.lp.program import Entries, stack
+from mgen.lp.nonzeros import Entries, stack
 
 
 class ColumnTable:

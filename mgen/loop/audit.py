@@ -114,7 +114,7 @@ class Audit:
         entries near 1e-8 then loses to it, however much it would gain with a large weight. With a
         small discount on the columns held, their reduced costs turn positive, and it wins.
         """
-        duals = self._master.duals_with(-_DISCOUNT * self._terms(solution), self._request)
+        duals = self._master.duals_with(np.full(len(solution.weights), -_DISCOUNT), self._request)
         if duals is None:
             return []
         held = self._bundle.keys
@@ -134,7 +134,7 @@ class Audit:
         is_doubted = np.array([column.is_unverified for column in master.columns], dtype=bool)
         places = {_content(master.columns[place]): place for place in is_doubted.nonzero()[0]}
         can_ask = self._bundle.limit is None and math.isfinite(solution.objective or 0.0)
-        surcharges = _SURCHARGE * self._terms(solution) * is_doubted
+        surcharges = _SURCHARGE * is_doubted
         while can_ask and (duals := master.duals_with(surcharges, self._request)) is not None:
             vouched = {c.key() for c in master.columns if not c.is_unverified} | found.keys()
             answers = {c.key(): c for c in self._pricer.columns_at(duals, vouched)}
@@ -154,10 +154,6 @@ class Audit:
         self._best.forget_solution()
         self._termination.reopen()
         return [column for key, column in found.items() if key not in self._bundle.keys]
-
-    def _terms(self, solution: MasterSolution[Any]) -> np.ndarray:
-        columns = self._master.columns
-        return np.array([size_of_terms(column, solution.duals, column.block) for column in columns])
 
 
 def _gain(column: Column, duals: Any) -> float:

@@ -34,13 +34,14 @@ def solution_fault(
 
 def violated_rows(region: Polyhedron, values: Floats, tolerance: float) -> np.ndarray:
     """Which rows `values` violate. Integer variables must already be rounded."""
-    activity, terms = region.matrix @ values, region.magnitudes @ np.abs(values)
+    magnitudes = abs(region.nonzeros)
+    activity, terms = region.nonzeros @ values, magnitudes @ np.abs(values)
     excess = np.maximum(region.row_lower - activity, activity - region.row_upper)
     is_violated = excess > tolerance * terms
-    is_in_doubt = (excess > 0) | ((terms >= EXACT_INTEGERS) & (excess > -ACCURATE * terms))
-    if not (is_in_doubt.any() and region.is_integer.any()):
+    if not region.is_integer.any():
         return is_violated
-    is_discrete = region.magnitudes @ (~region.is_integer & (values != 0)) == 0
+    is_in_doubt = (excess > 0) | ((terms >= EXACT_INTEGERS) & (excess > -ACCURATE * terms))
+    is_discrete = magnitudes @ (~region.is_integer & (values != 0)) == 0
     for row in np.flatnonzero(is_discrete & is_in_doubt).tolist():
         is_violated[row] = _is_violated_by_integers(region, row, values, excess[row], terms[row])
     return is_violated
@@ -68,8 +69,8 @@ def _is_violated_by_integers(
 
 def reduced_costs(region: Polyhedron, costs: Floats, duals: Floats, tolerance: float) -> Floats:
     """costs − Aᵀ duals, with zero where that is within the tolerance of its terms."""
-    terms = np.abs(costs) + np.abs(duals) @ region.magnitudes
-    return without_rounding(costs - duals @ region.matrix, terms, tolerance)
+    terms = np.abs(costs) + np.abs(duals) @ abs(region.nonzeros)
+    return without_rounding(costs - duals @ region.nonzeros, terms, tolerance)
 
 
 def dual_terms(region: Polyhedron, costs: Floats, duals: Floats, tolerance: float) -> Floats:
@@ -78,8 +79,8 @@ def dual_terms(region: Polyhedron, costs: Floats, duals: Floats, tolerance: floa
     With d = costs − Aᵀ duals, costs · x = duals · A x + d · x. Each term of that sum is least at
     one of the row's sides, or of the variable's bounds.
     """
-    prices = np.r_[duals, reduced_costs(region, costs, duals, tolerance)]
-    lower, upper = np.r_[region.row_lower, region.lower], np.r_[region.row_upper, region.upper]
+    prices = np.concatenate([duals, reduced_costs(region, costs, duals, tolerance)])
+    lower, upper = region.limits
     return prices * np.where(prices > 0, lower, np.where(prices < 0, upper, 0.0))
 
 
@@ -92,7 +93,7 @@ def optimum_fault(
     terms = dual_terms(region, costs, duals, tolerance)
     if (bound := terms.sum()) == -math.inf:
         return "the duals leave a negative reduced cost"
-    size = np.abs(costs) @ np.abs(values) + np.abs(duals) @ (region.magnitudes @ np.abs(values))
+    size = (np.abs(costs) + np.abs(duals) @ abs(region.nonzeros)) @ np.abs(values)
     if abs(costs @ values - bound) > tolerance * size:
         return "the objective and the duals' bound differ"
     return None

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.tolerances import Tolerances, without_rounding
+from mgen.lp.nonzeros import Nonzeros
 
 _LIMITS = ("row_lower", "row_upper", "lower", "upper")
 
@@ -53,11 +54,29 @@ class Polyhedron:
         """|matrix|."""
         return abs(self.matrix)
 
+    @cached_property
+    def nonzeros(self) -> Nonzeros:
+        """The matrix, in the form whose products have the least overhead."""
+        return Nonzeros.of_sparse(self.matrix)
+
+    @staticmethod
+    def of_nonzeros(nonzeros: Nonzeros, *limits: Any) -> Polyhedron:
+        """As the constructor, but `matrix` is built only if someone asks for it."""
+        region = object.__new__(_LazyPolyhedron)
+        vars(region).update(zip((*_LIMITS, "is_integer"), limits, strict=True), nonzeros=nonzeros)
+        return region
+
     def replace(self, **limits: Any) -> Polyhedron:
         """A copy with other sides, bounds or integrality, which shares the matrix."""
-        twin = object.__new__(Polyhedron)
-        vars(twin).update(vars(self), magnitudes=self.magnitudes, **limits)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), nonzeros=self.nonzeros, **limits)
         return twin
+
+    @property
+    def limits(self) -> tuple[Floats, Floats]:
+        """The lower and the upper limits of the rows and then of the variables."""
+        lower, upper = (self.row_lower, self.lower), (self.row_upper, self.upper)
+        return np.concatenate(lower), np.concatenate(upper)
 
     def relaxed(self) -> Polyhedron:
         """The LP relaxation."""
@@ -102,8 +121,13 @@ class Polyhedron:
     @property
     def has_empty_interval(self) -> bool:
         """Whether no number lies within some row's sides, or some variable's bounds."""
-        rows, variables = is_empty(self.row_lower, self.row_upper), is_empty(self.lower, self.upper)
-        return bool(rows.any() or variables.any())
+        return bool(is_empty(*self.limits).any())
+
+
+class _LazyPolyhedron(Polyhedron):
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        return self.nonzeros.to_sparse()
 
 
 def is_empty(lower: Floats, upper: Floats) -> NDArray[np.bool_]:

@@ -5,23 +5,19 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
-from itertools import accumulate
+from functools import partial
 
 import highspy
 import numpy as np
-from scipy import sparse
 
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.errors import MasterError
 from mgen.lp import claims, highs
 from mgen.lp.method import Method
+from mgen.lp.nonzeros import Entries, Nonzeros, stack
 from mgen.lp.polyhedron import Polyhedron
 from mgen.lp.refinement import LinearSolution, solve_checked
 from mgen.lp.scaling import Units, column_units, is_ordinary, power_of_two, units_of
-
-Entries = tuple[Indices, Floats]
-_Nonzeros = tuple[Indices, Indices, Floats]  # rows, variables and values
 
 # Costs are scaled so that the largest in use lies in this range, far above HiGHS's tolerance.
 _COST_RANGE = (2.0, 2048.0)
@@ -39,7 +35,7 @@ class LinearProgram:
     def __init__(self, row_lower: Floats, row_upper: Floats) -> None:
         self.row_lower, self.row_upper = row_lower, row_upper
         self.costs, self.lower, self.upper = np.zeros(0), np.zeros(0), np.zeros(0)
-        self._nonzeros = [(np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros(0))]
+        self._parts = [Nonzeros.of_columns([], len(row_lower))]  # of the matrix, joined on demand
         self.units, self.cost_unit = Units(np.ones(len(row_lower)), np.ones(0)), 1.0
         self._is_scaled = False  # the units suit the data
         self._is_blank = np.ones(len(row_lower), dtype=bool)  # rows whose unit knows no entry
@@ -49,17 +45,16 @@ class LinearProgram:
 
     def snapshot(self) -> Callable[[], Polyhedron]:
         """The feasible set as it is now, which is put together only if it is asked for."""
-        nonzeros = tuple(self._nonzeros)
         limits = self.row_lower, self.row_upper, self.lower, self.upper
+        return partial(_region, tuple(self._parts), *limits)
 
-        @cache
-        def region() -> Polyhedron:
-            rows, variables, values = _joined(nonzeros)
-            shape = len(limits[0]), len(limits[2])
-            matrix = sparse.csr_array((values, (rows, variables)), shape=shape)
-            return Polyhedron(matrix, *limits, np.zeros(shape[1], dtype=bool))
-
-        return region
+    @property
+    def nonzeros(self) -> Nonzeros:
+        """The matrix A."""
+        shape = len(self.row_lower), len(self.costs)
+        if len(self._parts) > 1 or self._parts[0].shape != shape:
+            self._parts = [Nonzeros.joined(self._parts, shape)]
+        return self._parts[0]
 
     def add_variables(
         self, costs: Floats, lower: Floats, upper: Floats, entries: Sequence[Entries]
@@ -67,7 +62,7 @@ class LinearProgram:
         """Append variables. The basis stays primal feasible, so the primal simplex goes on."""
         first, (starts, rows, values) = len(self.costs), stack(entries)
         owners = np.arange(len(costs)).repeat(starts[1:] - starts[:-1])
-        self._nonzeros.append((rows, first + owners, values))
+        self._parts.append(Nonzeros(rows, first + owners, values, (0, 0)))
         self.costs = np.concatenate([self.costs, costs])
         self.lower = np.concatenate([self.lower, lower])
         self.upper = np.concatenate([self.upper, upper])
@@ -76,11 +71,11 @@ class LinearProgram:
         sizes = np.abs(values) / self.units.rows[rows]
         units = column_units(owners, sizes, len(costs))
         self.units = Units(self.units.rows, np.concatenate([self.units.variables, units]))
-        if (is_first := self._is_blank[rows]).any():
+        if self._is_scaled and (is_first := self._is_blank[rows]).any():
             largest = np.zeros(len(self._is_blank))
             np.maximum.at(largest, rows[is_first], (sizes * units[owners])[is_first])
             self._is_scaled &= bool(is_ordinary(largest).all())
-            self._is_blank[rows] = False
+        self._is_blank[rows] = False
         self._is_loaded &= self._is_scaled
         if self._is_loaded:
             self._send(slice(first, None), starts, rows, values * units[owners])
@@ -89,7 +84,7 @@ class LinearProgram:
         """Append the rows of `matrix` (k, n_variables). The basis stays dual feasible."""
         first, (rows, variables) = len(self.row_lower), matrix.nonzero()
         values = matrix[rows, variables]
-        self._nonzeros.append((first + rows, variables, values))
+        self._parts.append(Nonzeros(first + rows, variables, values, (0, 0)))
         self.row_lower = np.concatenate([self.row_lower, lower])
         self.row_upper = np.concatenate([self.row_upper, upper])
 
@@ -113,9 +108,7 @@ class LinearProgram:
             self._note_change(self._model.deleteCols(len(positions), positions + self._n_helpers))
         is_kept = np.ones(len(self.costs), dtype=bool)
         is_kept[positions] = False
-        rows, variables, values = _joined(self._nonzeros)
-        kept = is_kept[variables]
-        self._nonzeros = [(rows[kept], (is_kept.cumsum() - 1)[variables[kept]], values[kept])]
+        self._parts = [self.nonzeros.with_columns(is_kept)]
         self.costs, self.lower = self.costs[is_kept], self.lower[is_kept]
         self.upper = self.upper[is_kept]
         self.units = Units(self.units.rows, self.units.variables[is_kept])
@@ -127,9 +120,7 @@ class LinearProgram:
             self._note_change(self._model.deleteRows(len(positions), positions))
         is_kept = np.ones(len(self.row_lower), dtype=bool)
         is_kept[positions] = False
-        rows, variables, values = _joined(self._nonzeros)
-        kept = is_kept[rows]
-        self._nonzeros = [((is_kept.cumsum() - 1)[rows[kept]], variables[kept], values[kept])]
+        self._parts = [self.nonzeros.with_rows(is_kept)]
         self.row_lower, self.row_upper = self.row_lower[is_kept], self.row_upper[is_kept]
         self._is_blank = self._is_blank[is_kept]
         self.units = Units(self.units.rows[is_kept], self.units.variables)
@@ -189,12 +180,16 @@ class LinearProgram:
             )
         return answer
 
-    def solve_with(self, surcharges: Floats, deadline: float) -> LinearSolution | None:
-        """The last solve's phase again, with each variable costing this much more. Unchecked."""
+    def solve_with(
+        self, surcharges: Floats, duals: Floats, deadline: float
+    ) -> LinearSolution | None:
+        """The last phase again, unchecked, with each cost raised by this share of its terms."""
         if not self._is_loaded:
             return None
         everything, unit = np.arange(len(self.costs)), 1 if self._in_phase_one else self.cost_unit
-        self._send_costs(everything, surcharges * self.units.variables / unit)
+        terms = np.abs(duals) @ abs(self.nonzeros)
+        terms += 0.0 if self._in_phase_one else np.abs(self.costs)
+        self._send_costs(everything, surcharges * terms * self.units.variables / unit)
         try:
             status, values, duals = self._run(deadline)
         except (MasterError, TimeoutError):
@@ -277,7 +272,7 @@ class LinearProgram:
 
     def _load(self, phase_one: bool) -> None:
         """Write the whole program into the model."""
-        self._nonzeros = [_joined(self._nonzeros)]
+        matrix = self.nonzeros
         if not self._is_scaled:
             self.units, self._is_scaled = units_of(self.snapshot()()), True
         model, units = self._model, self.units.rows
@@ -299,7 +294,7 @@ class LinearProgram:
         else:
             self._fit_cost_unit(np.ones(len(self.costs), dtype=bool))
         self._is_loaded, self._n_helpers = True, model.getNumCol()
-        rows, variables, values = self._nonzeros[0]
+        rows, variables, values = matrix.rows, matrix.columns, matrix.values
         order = variables.argsort(kind="stable")
         starts = variables[order].searchsorted(np.arange(len(self.costs) + 1))
         values = values * self.units.variables[variables]
@@ -318,15 +313,6 @@ class LinearProgram:
         self._note_change(status)
 
 
-def stack(entries: Sequence[Entries]) -> tuple[Indices, Indices, Floats]:
-    """Compressed sparse columns: starts, row numbers, values."""
-    if not entries:
-        return np.zeros(1, dtype=int), np.zeros(0, dtype=int), np.zeros(0)
-    rows, values = zip(*entries, strict=True)
-    starts = np.array([0, *accumulate(map(len, rows))])
-    return starts, np.concatenate(rows), np.concatenate(values)
-
-
-def _joined(parts: Sequence[_Nonzeros]) -> _Nonzeros:
-    rows, variables, values = map(np.concatenate, zip(*parts, strict=True))
-    return rows, variables, values
+def _region(parts: Sequence[Nonzeros], *limits: Floats) -> Polyhedron:
+    nonzeros = Nonzeros.joined(parts, (len(limits[0]), len(limits[2])))
+    return Polyhedron.of_nonzeros(nonzeros, *limits, np.zeros(len(limits[2]), dtype=bool))

@@ -42,16 +42,13 @@ def units_of(region: Polyhedron, keep_ordinary: bool = True) -> Units:
     The scaled region is the same in whatever units it was given, unless those were ordinary and
     `keep_ordinary` holds. Integer variables keep the unit 1.
     """
-    matrix, (n_rows, n_variables) = region.matrix, region.matrix.shape
-    is_entry = matrix.data != 0
-    rows = np.arange(n_rows).repeat(np.diff(matrix.indptr))[is_entry]
-    variables, sizes = matrix.indices[is_entry], np.abs(matrix.data[is_entry])
-    ranges = np.maximum(np.abs(region.lower), np.abs(region.upper))
-    # Rows and variables are the nodes of one graph, whose edges are the entries.
-    ends = np.r_[rows, n_rows + variables]
-    lower, upper = np.r_[region.row_lower, region.lower], np.r_[region.row_upper, region.upper]
-    largest = np.zeros(n_rows + n_variables)
-    np.maximum.at(largest, ends, np.r_[sizes, sizes])
+    matrix, (n_rows, n_variables) = region.nonzeros, region.nonzeros.shape
+    is_entry = matrix.values != 0
+    rows, variables = matrix.rows[is_entry], matrix.columns[is_entry]
+    sizes, (lower, upper) = np.abs(matrix.values[is_entry]), region.limits
+    largest = np.zeros(n_rows + n_variables)  # rows and variables are the nodes of one graph
+    np.maximum.at(largest, rows, sizes)
+    np.maximum.at(largest, n_rows + variables, sizes)
     is_forced, sides = _telling_sides(lower, upper)
     if keep_ordinary and is_ordinary(largest).all() and _are_ordinary_sides(is_forced, sides):
         return Units(np.ones(n_rows), np.ones(n_variables))
@@ -62,6 +59,7 @@ def units_of(region: Polyhedron, keep_ordinary: bool = True) -> Units:
     levels[groups[n_rows:][region.is_integer]] = 1.0
     units *= levels[groups]
     # A variable whose only entries are tiny would otherwise get a unit far above its range.
+    ranges = np.maximum(np.abs(region.lower), np.abs(region.upper))
     units[n_rows:] = np.where(ranges > 0, np.minimum(units[n_rows:], ranges), units[n_rows:])
     units[n_rows:][region.is_integer] = 1.0
     return Units(*np.split(power_of_two(units), [n_rows]))

@@ -19,8 +19,9 @@ from mgen.contracts.master import Block, MasterProblem, MasterSolution, Proximal
 from mgen.contracts.row import Row, with_rows
 from mgen.contracts.tolerances import Tolerances
 from mgen.lp import claims
+from mgen.lp.nonzeros import Entries
 from mgen.lp.polyhedron import Polyhedron, is_empty
-from mgen.lp.program import Entries, LinearProgram
+from mgen.lp.program import LinearProgram
 from mgen.lp.refinement import LinearSolution
 from mgen.masters.arguments import check_columns, check_costs, check_promises
 
@@ -149,7 +150,8 @@ class LinearMaster(MasterProblem[Column, Duals]):
         self._note_variables()
         starting = list(columns)
         check_columns(self, starting, "starting column", len(self._public))
-        self.add_columns(starting)
+        if starting:
+            self.add_columns(starting)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._fixed and name in vars(self):
@@ -206,6 +208,7 @@ class LinearMaster(MasterProblem[Column, Duals]):
                 return MasterSolution(None, np.zeros(len(self.columns)), duals)
         answer = self._program.solve(request.deadline, request.is_strict)
         status, values, row_duals, _ = answer
+        self._row_duals = row_duals
         duals = self._duals(row_duals.copy(), values, is_ray=status == "infeasible")
         if duals.objective == -math.inf and status != "unbounded" and not request.is_strict:
             return LinearMaster.solve(self, replace(request, is_strict=True))
@@ -232,15 +235,16 @@ class LinearMaster(MasterProblem[Column, Duals]):
 
     def duals_with(self, surcharges: Floats, request: SolveRequest) -> Duals | None:
         padded = np.r_[np.zeros(len(self.variables)), surcharges]
-        answer = self._program.solve_with(padded, request.deadline)
+        answer = self._program.solve_with(padded, self._row_duals, request.deadline)
         if answer is None:
             return None
         return self._duals(answer.duals, answer.values, is_ray=answer.status == "infeasible")
 
     def _note_variables(self) -> None:
-        """Keep the ordinary variables' entries, as (n_variables, n_rows), to price them."""
+        """Keep the ordinary variables' entries, to price them."""
         if self.variables:
-            self._variable_matrix = self._program.snapshot()().matrix[:, : len(self.variables)].T
+            is_ordinary = np.arange(len(self._program.costs)) < len(self.variables)
+            self._variable_matrix = self._program.nonzeros.with_columns(is_ordinary)
             self._variable_magnitudes = abs(self._variable_matrix)
 
     def _stabilize(
@@ -283,8 +287,8 @@ class LinearMaster(MasterProblem[Column, Duals]):
         if self.variables:
             ours = slice(len(self.variables))
             costs = 0.0 if is_ray else program.costs[ours]
-            prices = costs - self._variable_matrix @ row_duals
-            terms = np.abs(costs) + self._variable_magnitudes @ np.abs(row_duals)
+            prices = costs - row_duals @ self._variable_matrix
+            terms = np.abs(costs) + np.abs(row_duals) @ self._variable_magnitudes
             ends = np.where(prices > 0, program.lower[ours], program.upper[ours])
             if values is not None:
                 # Times a huge or missing bound, the rounding in a zero price would ruin the sum.
