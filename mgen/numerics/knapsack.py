@@ -1,4 +1,4 @@
-"""Exact 0-1 knapsack solvers. Each returns packings as rows of a boolean matrix, the best first."""
+"""A bounded knapsack as a 0-1 knapsack of lots, and the table that solves one of small weights."""
 
 from __future__ import annotations
 
@@ -7,14 +7,12 @@ import numpy as np
 from mgen.contracts.arrays import Floats, Indices
 from mgen.numerics.compiler import compiled
 
-MAX_STATES = 20_000_000
-
 
 @compiled()
 def within_bounds(
     values: Floats, weights: Floats, limits: Floats, lower: Floats, upper: Floats, capacity: float
 ) -> tuple[Floats, Floats, Floats, float]:
-    """Pack each item's least count first.
+    """Pack each item's least count first, and all of a valuable item that weighs nothing.
 
     Returns those counts, how many more of each are of use, the items' weight per value, and the
     room left, which is negative if there is no packing.
@@ -31,6 +29,8 @@ def within_bounds(
         elif weights[item] > 0:
             spare[item] = min(spare[item], np.floor(room / weights[item]))
             ratios[item] = weights[item] / values[item]
+        else:
+            least[item], spare[item] = least[item] + spare[item], 0.0
     return least, spare, ratios, room
 
 
@@ -76,7 +76,8 @@ def pack_by_table(
 ) -> np.ndarray:
     """Dynamic programming over whole weights, in time and memory len(values) · capacity.
 
-    Besides the optimum, the table holds for each item the best packing of it with earlier items.
+    Returns packings as rows of flags, the best first. Besides the optimum, the table holds for
+    each item the best packing of it with earlier items.
     Up to `count` − 1 of those that are worth more than `threshold` are returned too.
     """
     n_items = len(values)
@@ -114,35 +115,3 @@ def _offer(best: Floats, updated: Floats, is_taken: np.ndarray, weight: int, val
         candidate = best[room] + value
         flags[room] = candidate > without[room]
         better[room] = max(candidate, without[room])
-
-
-def pack_by_frontier(values: Floats, weights: Floats, capacity: float) -> np.ndarray:
-    """The optimum for any weights, by keeping the packings that no lighter one matches in worth.
-
-    Items must come in ascending order of value / weight. A packing is dropped once even its room,
-    filled at the best ratio left, cannot reach the best found.
-    """
-    loads, worths = np.zeros(1), np.zeros(1)
-    trail, n_states = [], 0
-    for item in reversed(range(len(values))):
-        n_old = len(loads)
-        loads, worths = np.r_[loads, loads + weights[item]], np.r_[worths, worths + values[item]]
-        order = np.argsort(loads, kind="stable")
-        order = order[loads[order] <= capacity]
-        records = np.maximum.accumulate(worths[order])
-        order = order[np.r_[True, records[1:] > records[:-1]]]
-        if item and weights[item - 1] > 0:
-            room = np.maximum(capacity - loads[order], 0.0)
-            order = order[
-                worths[order] + room * values[item - 1] / weights[item - 1] >= records[-1]
-            ]
-        loads, worths = loads[order], worths[order]
-        trail.append((order, n_old))
-        if (n_states := n_states + len(order)) > MAX_STATES:
-            raise ValueError(
-                f"this knapsack needs over {MAX_STATES:,} states: round its weights to fewer digits"
-            )
-    packing, state = np.zeros((1, len(values)), dtype=bool), worths.argmax()
-    for item, (order, n_old) in enumerate(reversed(trail)):
-        packing[0, item], state = divmod(order[state], n_old)
-    return packing

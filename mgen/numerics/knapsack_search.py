@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from mgen.contracts.arrays import Floats, Indices
 from mgen.numerics.compiler import compiled
+from mgen.numerics.knapsack_branching import STEPS_A_SLICE, is_past
 
 
-@compiled()
 def pack_around_boxes(
     values: Floats,
     weights: Indices,
@@ -19,7 +21,8 @@ def pack_around_boxes(
     ending: Indices,
     gains: Floats,
     threshold: float,
-) -> tuple[Floats, Floats]:
+    deadline: float,
+) -> tuple[Floats, Floats, float | None]:
     """For each item, the best packing that starts with it, if that is worth over `threshold`.
 
     A packing x is worth values · x + Σ gains[k] over the boxes k that hold it. `boxes` are
@@ -30,23 +33,50 @@ def pack_around_boxes(
     from i on, in each room, which grants every positive gain and ignores the others.
 
     Returns the counts (n_items + 1, n_items) and their worths, −inf where there is no packing.
+    Third comes None, or a bound on all worths if the `time.perf_counter()` deadline came first.
     """
-    n_items, n_named = len(values), len(ending) - 1
-    hopes = _hopes(values, weights, least, most, capacity, boxes, ending, gains)
+    n_items, problem = len(values), (values, weights, least, most, capacity, boxes, ending, gains)
+    hopes = _hopes(*problem)
     packings, worths = np.zeros((n_items + 1, n_items)), np.full(n_items + 1, -np.inf)
+    path = np.zeros(n_items + 1, np.int64), np.full(n_items + 1, capacity), np.zeros(n_items + 1)
+    position = 0, n_items, True
+    while True:
+        position = _search(problem, hopes, threshold, packings, worths, path, position)
+        if position[0] < 0:
+            return packings, worths, None
+        if is_past(deadline):
+            return packings, worths, float(hopes[0, capacity])
+
+
+@compiled()
+def _search(
+    problem: Any,
+    hopes: Floats,
+    threshold: float,
+    packings: Floats,
+    worths: Floats,
+    path: tuple[Indices, Indices, Floats],
+    position: tuple[int, int, bool],
+) -> tuple[int, int, bool]:
+    """Go on for a slice of work, and return the new position.
+
+    That is the item to decide (−1 at the end), the first that is packed beyond its least count,
+    and whether none of the item's counts was tried yet.
+    """
+    values, weights, least, most, capacity, boxes, ending, gains = problem
+    (counts, rooms, totals), (item, first, is_new) = path, position
+    n_items, n_named = len(values), len(ending) - 1
     # Many packings tie with the threshold but for rounding, and must not all be visited.
     margin = 1e-12 * (abs(threshold) + max(hopes[0, capacity], 0.0))
-    counts = np.zeros(n_items + 1, dtype=np.int64)
-    rooms, totals = np.full(n_items + 1, capacity), np.zeros(n_items + 1)
-    first = n_items  # the first item that is packed beyond its least count
-    item, is_new = 0, True
-    while item >= 0:
+    steps = STEPS_A_SLICE
+    while item >= 0 and steps > 0:
+        steps -= 1
         if item == n_items or (item >= n_named and first < item):
             _fill(counts, item, rooms[item], values, weights, least, most, hopes)
             worths[first] = totals[item] + hopes[item, rooms[item]]
             for place in range(n_items):
                 packings[first, place] = counts[place]
-            item, is_new = item - 1, False
+            item, is_new, steps = item - 1, False, steps - n_items
             continue
         counts[item] = most[item] if is_new else counts[item] - 1
         if is_new and weights[item]:
@@ -66,7 +96,7 @@ def pack_around_boxes(
         if total + hopes[item + 1, room] > max(worths[first], threshold) + margin:
             item, is_new = item + 1, True
             rooms[item], totals[item] = room, total
-    return packings, worths
+    return item, first, is_new
 
 
 @compiled()

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import time
 from functools import lru_cache
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,18 +16,16 @@ from mgen.contracts.branching import Boxes
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.oracle import Priced
-from mgen.numerics.knapsack import (
-    add_up_lots,
-    pack_by_frontier,
-    pack_by_table,
-    split_into_lots,
-    within_bounds,
-)
+from mgen.contracts.points import Point
+from mgen.contracts.tolerances import Tolerances
+from mgen.numerics.knapsack import add_up_lots, pack_by_table, split_into_lots, within_bounds
+from mgen.numerics.knapsack_branching import pack_by_branching
 from mgen.numerics.knapsack_search import pack_around_boxes
 from mgen.oracles.bounded import BoundedOracle
 
 _MAX_TABLE_CELLS = 200_000_000
 _MAX_SEARCH_CELLS = 25_000_000  # that table holds floats
+_LARGEST_WHOLE = 2**62  # so that two loads add up within an int64
 
 
 class KnapsackOracle(BoundedOracle):
@@ -36,7 +36,8 @@ class KnapsackOracle(BoundedOracle):
     Parameters
     ----------
     weights : array of shape (n_items,)
-        Whole numbers are fastest, and give many columns a call.
+        Whole numbers up to 2⁵³ fit exactly, and small ones give many columns a call. Others may
+        exceed the capacity by their rounding.
     capacity : number
     bounds : number, array of shape (n_items,), or None for as many as fit
     cost : float
@@ -65,23 +66,38 @@ class KnapsackOracle(BoundedOracle):
         self.cost, self.n_columns = float(cost), n_columns
         self.item_costs = _one_each(item_costs, len(sizes), "item_costs")
         limits = _one_each(np.inf if bounds is None else bounds, len(sizes), "bounds")
-        capacity += min(1e-12 * capacity, 0.25)  # for rounding, but never a whole unit
-        fitting = np.divide(capacity, sizes, out=np.full(len(sizes), np.inf), where=sizes > 0)
+        # Rounding is forgiven, so that 0.1 + 0.2 fits into 0.3.
+        roomy = float(capacity) * (1 + Tolerances.rounding)
+        fitting = np.divide(roomy, sizes, out=np.full(len(sizes), np.inf), where=sizes > 0)
         limits = np.floor(np.minimum(limits, fitting))
         if not ((limits >= 0) & (limits < np.inf)).all():
             raise ValueError("bounds must not be negative, and an item of weight 0 needs one")
 
         costs = np.r_[self.cost, self.item_costs]
         self.has_whole_costs = bool((costs == costs.round()).all())
-        self._limits, self._weights, self._capacity = limits, sizes, float(capacity)
+        self._limits, self._weights, self._capacity = limits, sizes, roomy
+        self._whole: tuple[Indices, int] | None = None  # the weights and the capacity, exactly
         self._uses_table = False
-        if (sizes == sizes.round()).all() and capacity < 2**53:
-            self._weights = np.where(limits > 0, sizes, 0.0)
-            unit = max(int(np.gcd.reduce(self._weights.astype(np.int64), initial=0)), 1)
-            self._weights /= unit
-            self._capacity = float(min(int(capacity) // unit, self._weights @ limits))
-            n_lots = np.ceil(np.log2(limits + 1)).sum()
-            self._uses_table = (n_lots + 16) * self._capacity <= _MAX_TABLE_CELLS
+        if (sizes == sizes.round()).all() and capacity < _LARGEST_WHOLE:
+            is_whole = isinstance(capacity, Integral) or capacity % 1 == 0
+            self._use_whole_weights(int(capacity if is_whole else min(roomy, capacity + 0.25)))
+
+    def _use_whole_weights(self, capacity: int) -> None:
+        """Divide by the weights' common factor, and choose between the table and the search."""
+        weights = np.where(self._limits > 0, self._weights, 0.0).astype(np.int64)
+        self._limits = np.where(
+            weights > 0, np.minimum(self._limits, capacity // weights.clip(min=1)), self._limits
+        )
+        weights[self._limits == 0] = 0
+        unit = max(int(np.gcd.reduce(weights, initial=0)), 1)
+        weights, capacity = weights // unit, capacity // unit
+        if (everything := weights @ self._limits) < 2**53:
+            capacity = min(capacity, int(everything))
+        self._whole, self._weights = (weights, capacity), weights.astype(float)
+        n_lots = np.ceil(np.log2(self._limits + 1)).sum()
+        self._uses_table = (n_lots + 16) * capacity <= _MAX_TABLE_CELLS
+        # For the search, floats only preselect, and must not lose a packing to their rounding.
+        self._capacity = capacity * (1.0 if self._uses_table else 1 + Tolerances.rounding)
 
     def n_variables(self, duals: Duals) -> int:
         if len(duals.rows) != len(self._limits):
@@ -99,6 +115,30 @@ class KnapsackOracle(BoundedOracle):
         """The columns of the packings in `counts`, of shape (n_packings, n_items)."""
         return list(map(Column, (self.cost + counts @ self.item_costs).tolist(), counts))
 
+    def revalidate(self, column: Column) -> Column | None:
+        """The same packing at today's cost, or None if it is not one of this knapsack."""
+        if isinstance(column, Point):
+            counts = column.variables
+        elif column.entries()[0].max(initial=-1) < len(self._limits):
+            counts = column.dense(len(self._limits))
+        else:
+            return None
+        if column.is_ray or counts.shape != self._limits.shape:
+            return None
+        is_allowed = (counts >= 0) & (counts <= self._limits) & (counts == counts.round())
+        if not is_allowed.all() or self._room_beside(counts) < 0:
+            return None
+        fresh = self.columns(counts[None])[0]
+        payload = column.payload if fresh.payload is None else fresh.payload
+        return fresh.replace(block=column.block, payload=payload)
+
+    def _room_beside(self, counts: Floats) -> Any:
+        """What a packing leaves of the capacity: exactly, if the weights are whole."""
+        if self._whole is None:
+            return self._capacity - float(counts @ self._weights)
+        (weights, capacity), used = self._whole, counts.nonzero()[0]
+        return capacity - sum(int(counts[item]) * int(weights[item]) for item in used)
+
     def price_within(self, duals: Duals, lower: Floats, upper: Floats) -> Priced[Column]:
         values, threshold = self.worth(duals)
         least, spare, ratios, room = within_bounds(
@@ -113,9 +153,23 @@ class KnapsackOracle(BoundedOracle):
         if self._uses_table:
             whole = weights.astype(np.int64)
             packings = pack_by_table(values, whole, int(room), threshold, self.n_columns)
-        else:
-            packings = pack_by_frontier(values, weights, room)
-        return Priced(self.columns(add_up_lots(packings, items, sizes, least)), exact=True)
+            return Priced(self.columns(add_up_lots(packings, items, sizes, least)), exact=True)
+        if self._whole is not None:
+            weights, room = sizes.astype(np.int64) * self._whole[0][items], self._room_beside(least)
+            if room < 0:
+                return Priced([], exact=True)
+        deadline = time.perf_counter() + duals.seconds_left
+        packing, bound = pack_by_branching(
+            values[::-1].copy(), weights[::-1].copy(), room, deadline
+        )
+        counts = add_up_lots(packing[None, ::-1].copy(), items, sizes, least)
+        return self._answer(counts, threshold, bound)
+
+    def _answer(self, counts: Floats, threshold: float, bound: float | None) -> Priced[Column]:
+        """`bound` limits the worth of any packing, and is None after a complete search."""
+        if bound is None:
+            return Priced(self.columns(counts), exact=True)
+        return Priced(self.columns(counts), reduced_cost_bound=threshold - bound)
 
     def price_around(
         self, duals: Duals, lower: Floats, upper: Floats, boxes: Boxes, gains: Floats
@@ -134,7 +188,7 @@ class KnapsackOracle(BoundedOracle):
             np.int64, order="C"
         )
         threshold -= gains[boxes.starts[1:] == boxes.starts[:-1]].sum()  # these hold every packing
-        packings, worths = pack_around_boxes(
+        packings, worths, bound = pack_around_boxes(
             values[order],
             weights,
             least,
@@ -144,11 +198,12 @@ class KnapsackOracle(BoundedOracle):
             ending,
             gains[ranking],
             threshold,
+            time.perf_counter() + duals.seconds_left,
         )
         best = (-worths).argsort(kind="stable")[: min(self.n_columns, (worths > -np.inf).sum())]
         counts = np.zeros((len(best), len(values)))
         counts[:, order] = packings[best]
-        return Priced(self.columns(counts), exact=True)
+        return self._answer(counts, threshold, bound)
 
 
 @lru_cache(maxsize=256)

@@ -14,9 +14,10 @@ from scipy.sparse.csgraph import connected_components
 import mgen
 
 from .independent_sets import greedy_sets, heaviest_set
-from .outcome import solved
+from .outcome import Plan, solved
 
-MAX_VERTICES = 5_000
+MAX_VERTICES = 10_000_000
+_MOST_JOINED = 5_000  # vertices that have an edge
 
 
 def color_graph(
@@ -27,18 +28,23 @@ def color_graph(
     `edges` has shape (n_edges, 2). The solution lists each vertex's colour, or with `relax` the
     weighted independent sets. All are counted from 0. `options` are those of `mgen.solve_integer`.
     """
-    adjacent = _adjacency(edges, n_vertices)
-    clique = max(greedy_sets(~adjacent, 1.0 + adjacent.sum(axis=0) / n_vertices), key=np.sum)
+    ends = _checked_edges(edges, n_vertices)
+    vertices = _vertices_with_a_row(ends, n_vertices)
+    ends, size = vertices.searchsorted(ends), len(vertices)
+    adjacent = np.zeros((size, size), dtype=bool)
+    adjacent[ends[:, 0], ends[:, 1]] = adjacent[ends[:, 1], ends[:, 0]] = True
+    clique = max(greedy_sets(~adjacent, 1.0 + adjacent.sum(axis=0) / size), key=np.sum)
     classes = [mgen.Column(1, members) for members in _by_saturation(adjacent)]
     master = mgen.LinearMaster(
-        row_lower=np.ones(n_vertices), columns=classes, min_column_cost=1, initial_duals=clique
+        row_lower=np.ones(size), columns=classes, min_column_cost=1, initial_duals=clique
     )
     search = {
         "branching": mgen.RyanFoster(covering=True, priority=(1.0 + adjacent.sum(axis=0)) ** 4),
         "start": [(c, 1) for c in classes],
     }
-    describe = _weighted_sets if relax else partial(_colors, n_vertices)
-    return solved(master, IndependentSets(adjacent), describe, relax, search, options)
+    oracle = IndependentSets(adjacent)
+    describe = partial(_weighted_sets if relax else _colors, vertices, n_vertices)
+    return solved(master, oracle, describe, partial(_fault, oracle), relax, search, options)
 
 
 class IndependentSets(mgen.PricingOracle[mgen.Column, mgen.Duals]):
@@ -66,6 +72,13 @@ class IndependentSets(mgen.PricingOracle[mgen.Column, mgen.Duals]):
             sets, is_exact = heaviest_set(adjacent, weights, threshold, deadline)
         return mgen.Priced([mgen.Column(1, members) for members in sets[:, groups]], exact=is_exact)
 
+    def revalidate(self, column: mgen.Column) -> mgen.Column | None:
+        """The same set at the cost 1, or None if it is not independent in this graph."""
+        members, entries = column.entries()
+        if column.is_ray or (entries != 1).any() or (members >= len(self.adjacent)).any():
+            return None
+        return None if self.adjacent[np.ix_(members, members)].any() else column.replace(cost=1.0)
+
     def _merge(self, decisions: Any) -> tuple[mgen.Indices, np.ndarray]:
         """Each vertex's group of those that go together, and which groups are adjacent."""
         adjacent, together = self.adjacent.copy(), sparse.lil_array(self.adjacent.shape)
@@ -79,7 +92,7 @@ class IndependentSets(mgen.PricingOracle[mgen.Column, mgen.Duals]):
         return groups, merged
 
 
-def _adjacency(edges: ArrayLike, n_vertices: int) -> np.ndarray:
+def _checked_edges(edges: ArrayLike, n_vertices: int) -> mgen.Indices:
     if not 1 <= n_vertices <= MAX_VERTICES:
         raise ValueError(f"a graph must have 1 to {MAX_VERTICES:,} vertices, not {n_vertices}")
     ends = np.array(edges) if np.size(edges) else np.zeros((0, 2), dtype=int)
@@ -89,9 +102,15 @@ def _adjacency(edges: ArrayLike, n_vertices: int) -> np.ndarray:
         raise ValueError(f"edges must join vertices from 0 to {n_vertices - 1}")
     if len(loops := ends[ends[:, 0] == ends[:, 1]]):
         raise ValueError(f"vertex {loops[0, 0]} is joined to itself, so it can have no colour")
-    adjacent = np.zeros((n_vertices, n_vertices), dtype=bool)
-    adjacent[ends[:, 0], ends[:, 1]] = adjacent[ends[:, 1], ends[:, 0]] = True
-    return adjacent
+    return ends.astype(np.int64)
+
+
+def _vertices_with_a_row(ends: mgen.Indices, n_vertices: int) -> mgen.Indices:
+    """All, so that rows and vertices are numbered alike, unless isolated ones would cost much."""
+    joined = np.unique(ends) if len(ends) else np.zeros(1, dtype=np.int64)
+    if len(joined) > _MOST_JOINED:
+        raise ValueError(f"at most {_MOST_JOINED:,} vertices may have an edge, not {len(joined):,}")
+    return np.arange(n_vertices) if n_vertices <= min(2 * len(joined), _MOST_JOINED) else joined
 
 
 def _by_saturation(adjacent: np.ndarray) -> np.ndarray:
@@ -107,10 +126,32 @@ def _by_saturation(adjacent: np.ndarray) -> np.ndarray:
     return classes[classes.any(axis=1)]
 
 
-def _colors(n_vertices: int, sets: list[tuple[mgen.Column, float]]) -> list[int]:
-    firsts = np.argmax([column.dense(n_vertices) for column, _ in sets], axis=0)
-    return list(np.unique(firsts, return_inverse=True)[1].tolist())
+def _fault(oracle: IndependentSets, sets: Plan) -> str | None:
+    """What is wrong with a colouring, whole or fractional."""
+    covered = np.zeros(len(oracle.adjacent))
+    for column, weight in sets:
+        if oracle.revalidate(column) is None:
+            return "a colour is not an independent set"
+        covered[column.entries()[0]] += weight
+    return "a vertex has no colour" if covered.min() < 1 - mgen.Tolerances.claim else None
 
 
-def _weighted_sets(sets: list[tuple[mgen.Column, float]]) -> list[dict[str, Any]]:
-    return [{"weight": weight, "vertices": c.entries()[0].tolist()} for c, weight in sets]
+def _colors(vertices: mgen.Indices, n_vertices: int, sets: Plan) -> list[int]:
+    """Each vertex's colour. Those that are not among `vertices` are isolated, and take 0."""
+    firsts = np.argmax([column.dense(len(vertices)) for column, _ in sets], axis=0)
+    colors = np.zeros(n_vertices, dtype=int)
+    colors[vertices] = np.unique(firsts, return_inverse=True)[1]
+    return colors.tolist()
+
+
+def _weighted_sets(vertices: mgen.Indices, n_vertices: int, sets: Plan) -> list[dict[str, Any]]:
+    """The isolated vertices join the sets of the first row, whose weights add up to 1 or more."""
+    is_isolated, described = np.ones(n_vertices, dtype=bool), []
+    is_isolated[vertices] = False
+    for column, weight in sets:
+        rows = column.entries()[0]
+        members = vertices[rows]
+        if 0 in rows:
+            members = np.sort(np.r_[members, is_isolated.nonzero()[0]])
+        described.append({"weight": weight, "vertices": members.tolist()})
+    return described

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,9 @@ from numpy.typing import ArrayLike
 
 import mgen
 
-from .outcome import solved
+from .outcome import Plan, solved
 
-_MOST_DECIMALS = 6
+_MOST_DIGITS = 13  # of a decimal roll. With more, any number is a decimal but for rounding
 
 
 def cutting_stock(
@@ -31,7 +33,9 @@ def cutting_stock(
     oracle = mgen.KnapsackOracle(sizes, capacity, bounds=demand)
     rule = mgen.RyanFoster(covering=True, priority=(sizes / capacity) ** 4)
     describe = partial(_cutting_plan, widths, None if relax else demand)
-    return solved(master, oracle, describe, relax, {"branching": rule, "start": start}, options)
+    fault_of = partial(_fault, widths, roll, demand, relax)
+    search = {"branching": rule, "start": start}
+    return solved(master, oracle, describe, fault_of, relax, search, options)
 
 
 def _by_width(widths: ArrayLike, demand: ArrayLike, roll: float) -> tuple[mgen.Floats, mgen.Floats]:
@@ -53,18 +57,23 @@ def _by_width(widths: ArrayLike, demand: ArrayLike, roll: float) -> tuple[mgen.F
     return -negated, np.bincount(places, wanted).astype(float)
 
 
+def _are_whole(widths: mgen.Floats, roll: float) -> bool:
+    return roll <= 2**53 and roll % 1 == 0 and not (widths % 1).any()
+
+
 def _in_whole_units(widths: mgen.Floats, roll: float) -> tuple[mgen.Floats, float]:
-    """Decimal widths as whole numbers, so that 0.1 + 0.2 fits into 0.3."""
-    for decimals in range(_MOST_DECIMALS + 1):
-        scaled = np.r_[widths, roll] * 10**decimals
-        if np.allclose(scaled, scaled.round(), rtol=1e-14, atol=0):
+    """Decimal widths as whole numbers, so that 0.1 + 0.2 fits into 0.3. Others as shares."""
+    if _are_whole(widths, roll):
+        return widths, float(roll)
+    lengths = np.r_[widths, float(roll)] / 10.0 ** math.floor(math.log10(roll))
+    for decimals in range(_MOST_DIGITS):
+        scaled = lengths * 10**decimals
+        if np.allclose(scaled, scaled.round(), rtol=mgen.Tolerances.rounding / 2, atol=0):
             return scaled[:-1].round(), float(scaled[-1].round())
-    return widths, roll
+    return widths / float(roll), 1.0
 
 
-def _first_fit_decreasing(
-    sizes: mgen.Floats, demand: mgen.Floats, capacity: float
-) -> list[tuple[mgen.Column, float]]:
+def _first_fit_decreasing(sizes: mgen.Floats, demand: mgen.Floats, capacity: float) -> Plan:
     left, plan = demand.copy(), []
     while left.any():
         pattern, room = np.zeros(len(sizes)), capacity
@@ -78,21 +87,47 @@ def _first_fit_decreasing(
     return plan
 
 
+def _fault(
+    widths: mgen.Floats, roll: float, demand: mgen.Floats, relax: bool, patterns: Plan
+) -> str | None:
+    """What is wrong with a plan. Whole numbers must hold exactly, and others to their rounding."""
+    # Rounding is forgiven once in the change of units and once in the knapsack.
+    room = roll if _are_whole(widths, roll) else roll * (1 + 2 * mgen.Tolerances.rounding)
+    cut = np.zeros(len(widths))
+    for column, count in patterns:
+        items, pieces = column.entries()
+        if (pieces < 0).any() or (pieces % 1).any():
+            return "a pattern does not hold whole pieces"
+        if math.fsum([*(pieces * widths[items]).tolist(), -room]) > 0:
+            return "a pattern overfills the roll"
+        cut[items] += count * pieces
+    if (is_short := cut < demand * (1 - relax * mgen.Tolerances.claim)).any():
+        return f"the width {widths[is_short][0]:g} falls short of its demand"
+    return None
+
+
 def _cutting_plan(
-    widths: mgen.Floats, demand: mgen.Floats | None, patterns: list[tuple[mgen.Column, float]]
+    widths: mgen.Floats, demand: mgen.Floats | None, patterns: Plan
 ) -> list[dict[str, Any]]:
     """The patterns as lists of widths. Given the demand, pieces beyond it are left out."""
-    plan: dict[tuple[float, ...], float] = defaultdict(float)
+    plan: dict[tuple[tuple[float, float], ...], float] = defaultdict(float)
     left = np.full(len(widths), np.inf) if demand is None else demand.copy()
     for column, weight in patterns:
-        while weight > 0 and (pattern := np.minimum(column.coefficients, left)).any():
-            used = pattern > 0
-            count = min(weight, np.floor(left[used] / pattern[used]).min())
-            plan[tuple(widths.repeat(pattern.astype(int)).tolist())] += count
-            left, weight = left - count * pattern, weight - count
-    return [
-        {"count": _plain(count), "items": list(map(_plain, items))} for items, count in plan.items()
-    ]
+        items, pieces = column.entries()
+        while weight > 0 and (used := left[items] > 0).any():
+            items, pieces = items[used], np.minimum(pieces, left[items])[used]
+            count = min(weight, np.floor(left[items] / pieces).min())
+            plan[tuple(zip(widths[items].tolist(), pieces.tolist(), strict=True))] += count
+            left[items] -= count * pieces
+            weight -= count
+    return [{"count": _plain(count), "items": _listed(cuts)} for cuts, count in plan.items()]
+
+
+def _listed(cuts: tuple[tuple[float, float], ...]) -> list[float]:
+    items: list[float] = []
+    for width, pieces in cuts:
+        items += repeat(_plain(width), int(pieces))
+    return items
 
 
 def _plain(number: float) -> float:

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
 
+import mgen
 from mgen.problems import color_graph, cutting_stock, generalized_assignment
+from mgen.problems.integer.coloring import IndependentSets
 from mgen.problems.integer.independent_sets import heaviest_set
 
 seeds = st.integers(0, 10**6)
@@ -117,3 +119,70 @@ def test_demands_of_billions_are_cut_exactly(seed):
     assert result.status == "optimal"
     for width, wanted in zip(widths, demand, strict=True):
         assert sum(row["count"] * row["items"].count(width) for row in result.solution) == wanted
+
+
+@pytest.mark.parametrize("unit", [*10.0 ** np.arange(-8, 9, 2), 1e-30, 1e30, np.pi, 1e-8 / 3])
+def test_the_widths_unit_makes_no_difference(unit):
+    widths, demand = np.array([45, 36, 31, 19, 55]), [9, 6, 8, 7, 9]
+    result = cutting_stock(widths * unit, 100 * unit, demand)
+    assert (result.status, result.objective) == (
+        "optimal",
+        cutting_stock(widths, 100, demand).bound,
+    )
+    assert all(round(sum(pattern["items"]) / unit) <= 100 for pattern in result.solution)
+    assert cutting_stock(np.array([0.5, 0.5 + 1e-13]) * unit, unit).objective == 2
+
+
+@pytest.mark.parametrize("size", [10**8, 10**14])
+@pytest.mark.parametrize("seed", range(8))
+def test_near_ties_never_overfill_a_roll(seed, size):
+    random = np.random.default_rng(seed)
+    items = random.integers(4, 12, 9) * size + random.integers(-1, 2, 9)
+    result, sets = cutting_stock(items, 20 * size), subsets(9)
+    assert result.status == "optimal"
+    assert result.objective == round(fewest_covering(sets[sets @ items <= 20 * size]))
+    assert all(sum(pattern["items"]) <= 20 * size for pattern in result.solution)
+
+
+def test_a_million_pieces_on_one_long_roll():
+    assert cutting_stock([1, 10**9], 10**9, [10**6, 1]).solution == [
+        {"count": 1, "items": [10**9]},
+        {"count": 1, "items": [1] * 10**6},
+    ]
+
+
+def test_a_start_that_breaks_the_problem_is_not_returned():
+    rolls = cutting_stock([6, 5], 10, start=[(mgen.Column(1, [1, 1]), 1)])
+    assert (rolls.objective, len(rolls.solution)) == (2, 2)
+    assert "overfills" in rolls.message
+    ring = [(vertex, (vertex + 1) % 5) for vertex in range(5)]
+    colors = color_graph(ring, 5, start=[(mgen.Column(1, np.ones(5)), 1)])
+    assert (colors.status, colors.objective) == ("stalled", 3)
+    assert all(colors.solution[first] != colors.solution[second] for first, second in ring)
+
+
+def test_sets_from_another_graph_are_refused():
+    oracle = IndependentSets(np.array([[0, 1, 0], [1, 0, 0], [0, 0, 0]], dtype=bool))
+    assert oracle.revalidate(mgen.Column(0, [1, 0, 1])).cost == 1
+    for foreign in ([1, 1, 0], [2, 0, 0], {3: 1}):
+        assert oracle.revalidate(mgen.Column(1, foreign)) is None
+
+
+def test_isolated_vertices_get_a_colour_but_no_row():
+    result = color_graph([(7, 999_999)], 10**6)
+    assert (result.status, result.objective, len(result.duals.rows)) == ("optimal", 2, 2)
+    assert len(result.solution) == 10**6
+    assert {result.solution[7], result.solution[-1]} == set(result.solution) == {0, 1}
+    assert color_graph([], 9).solution == [0] * 9
+
+    ring = [(10 * vertex, 10 * ((vertex + 1) % 5)) for vertex in range(5)]
+    covered = np.zeros(50)
+    for part in color_graph(ring, 50, relax=True).solution:
+        covered[part["vertices"]] += part["weight"]
+        assert not any({*edge} <= {*part["vertices"]} for edge in ring)
+    assert covered == pytest.approx(1)
+
+
+def test_too_many_joined_vertices_are_refused():
+    with pytest.raises(ValueError, match="5,000 vertices may have an edge"):
+        color_graph(np.arange(6000).reshape(-1, 2), 6000)
