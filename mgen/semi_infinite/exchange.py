@@ -11,14 +11,17 @@ from typing import Any
 import numpy as np
 
 from mgen.contracts.arrays import Floats
+from mgen.interrupts import inside_run, is_nested
 from mgen.loop.options import Options
 from mgen.loop.result import History, Iteration, Status, relative_gap
 from mgen.loop.run import Run
+from mgen.numerics.threads import blas_threads_for
+from mgen.semi_infinite.claim import Claim
 from mgen.semi_infinite.family import ForAll
 from mgen.semi_infinite.grid import Grid
 from mgen.semi_infinite.lipschitz import MAX_EVALUATIONS
 from mgen.semi_infinite.master import DualMaster, Sample
-from mgen.semi_infinite.oracle import Separator, largest_violation
+from mgen.semi_infinite.oracle import Accepted, Separator, largest_violation
 from mgen.semi_infinite.ordinary import Ordinary
 from mgen.semi_infinite.result import SemiInfiniteResult
 
@@ -33,26 +36,27 @@ _MESSAGES = {
     Status.ITERATION_LIMIT: "max_iterations was reached",
     Status.STALLED: "the LP cannot remove the violation: loosen `tolerance`, or rescale",
 }
+_NO_BOUND = (
+    "no violation was found, but the multipliers prove no bound: the optimum may not be attained. "
+    "Give x bounds"
+)
 
 
 class Exchange:
     """The grids, the limits and the history, which the runs on one program share."""
 
-    _master: DualMaster
-    _separator: Separator
-
     def __init__(
         self, families: Sequence[ForAll], ordinary: Ordinary, options: Options, started: float
     ) -> None:
-        self._ordinary, self._options, self._started = ordinary, options, started
+        self._families, self._ordinary = families, ordinary
+        self._options, self._started = options, started
         self._history = History()
         self._sign = 0.0  # of the user's objective in the minimising form; 0 without one
         self._costs = np.zeros(ordinary.rows.shape[1])
-        before = time.perf_counter()
-        self._grids = [Grid(family, len(self._costs)) for family in families]
-        self.product_flops = 2 * max(grid.rows.size for grid in self._grids)
+        self._grids: list[Grid] = []
+        self._parts: tuple[DualMaster, Separator] | None = None
         # Building counts toward the next iteration: (master, pricing).
-        self._setup_seconds = 0.0, time.perf_counter() - before
+        self._setup_seconds = 0.0, 0.0
 
     def find_feasible(self) -> SemiInfiniteResult:
         """Go on without an objective."""
@@ -60,37 +64,47 @@ class Exchange:
 
     def solve(self, costs: Floats, sign: float) -> SemiInfiniteResult:
         """Minimise `sign · costs @ x`. A result with a `ray` says nothing of feasibility."""
-        self._costs, self._sign = costs, sign
-        before = time.perf_counter()
+        self._costs, self._sign, self._parts = costs, sign, None
+        try:
+            with inside_run:
+                before = time.perf_counter()
+                self._grids = self._grids or [Grid(each, len(costs)) for each in self._families]
+                with blas_threads_for(2 * max(grid.rows.size for grid in self._grids)):
+                    return self._result(*self._run(time.perf_counter() - before))
+        except (KeyboardInterrupt, Exception) as error:
+            is_ctrl_c = isinstance(error, KeyboardInterrupt)
+            message = "stopped by the user" if is_ctrl_c else f"{type(error).__name__} was raised"
+            # The user's function may be slow, or be what failed, so it is not called again.
+            partial = self._result(Status.INTERRUPTED, message, checks=False)
+            if is_ctrl_c and not is_nested():
+                return partial
+            error.partial_result = partial  # type: ignore[union-attr]
+            raise
+
+    def _run(self, grid_seconds: float) -> tuple[Status, str]:
+        """How the loop on the dual program ends."""
+        before, costs = time.perf_counter(), self._costs
         samples = []
         for grid in self._grids:
             chosen = grid.sample(_STARTING_POINTS_PER_VARIABLE * len(costs))
             samples.append(Sample(grid.points[chosen], grid.rows[chosen], grid.sides[chosen]))
         allowed = self._options.tolerance, self._options.min_improvement
-        self._master = DualMaster(sign * costs, self._ordinary, samples, *allowed)
-        self._separator = Separator(len(costs), self._grids, self._master.active)
-        self._setup_seconds = time.perf_counter() - before, self._setup_seconds[1]
+        master = DualMaster(self._sign * costs, self._ordinary, samples, *allowed)
+        self._parts = master, Separator(len(costs), self._grids, master.active)
+        self._setup_seconds = time.perf_counter() - before, grid_seconds
         if len(self._history) == self._options.max_iterations:
-            return self._result(Status.ITERATION_LIMIT, "")
+            return Status.ITERATION_LIMIT, ""
 
-        run = Run(self._master, self._separator, self._loop_options())
+        run = Run(*self._parts, self._loop_options())
         records: Iterator[Iteration] = (self._history[-1] for _ in run)
         if self._options.progress:
             from mgen.reports.progress import shown  # rich is slow to import
 
             records = shown(records)
-        try:
-            for _ in records:
-                pass
-        except KeyboardInterrupt:
-            run.interrupt()
-        except Exception as error:
-            # The user's function may be what failed, so it is not called again.
-            partial = self._result(Status.INTERRUPTED, run.result.message, checks=False)
-            error.partial_result = partial  # type: ignore[attr-defined]
-            raise
+        for _ in records:
+            pass
         ending = run.result
-        return self._result(ending.status, ending.message)
+        return ending.status, ending.message
 
     def _loop_options(self) -> Options:
         options = self._options
@@ -105,9 +119,20 @@ class Exchange:
     def _elapsed(self) -> float:
         return time.perf_counter() - self._started
 
-    def _sides(self) -> tuple[float | None, float | None]:
-        """The user's objective and bound. The bound is the dual's objective."""
-        accepted, bound = self._separator.accepted, self._master.bound
+    def _accepted(self) -> Accepted | None:
+        """The last x that passed the search, unless it has since failed the LP's check."""
+        assert self._parts is not None
+        master, separator = self._parts
+        claim, accepted = master.claim, separator.accepted
+        if claim is not None and accepted is not None:
+            is_refuted = np.array_equal(claim.x, accepted.x) and not claim.is_feasible
+            if is_refuted or claim.status == "infeasible":
+                separator.accepted = None
+        return separator.accepted
+
+    def _sides(self, bound: float) -> tuple[float | None, float | None]:
+        """The user's objective and bound, from the dual's objective."""
+        accepted = self._accepted()
         if not self._sign:
             return None, None
         objective = None if accepted is None else float(self._costs @ accepted.x)
@@ -116,7 +141,9 @@ class Exchange:
         return objective, None if bound == -math.inf else self._sign * bound + 0.0
 
     def _record(self, dual: Iteration) -> object:
-        objective, bound = self._sides()
+        assert self._parts is not None
+        master, separator = self._parts
+        objective, bound = self._sides(master.checked_bound if separator.accepted else master.bound)
         record = Iteration(
             len(self._history) + 1,
             objective,
@@ -132,42 +159,43 @@ class Exchange:
         self._history.append(record)
         return self._options.callback is not None and self._options.callback(record)
 
-    def _verdict(self, dual_status: Status, message: str) -> tuple[Status, str]:
+    def _verdict(
+        self, dual_status: Status, message: str, claim: Claim | None
+    ) -> tuple[Status, str]:
+        if dual_status is Status.STALLED and claim is not None and claim.fault:
+            if claim.is_feasible and self._accepted():
+                return Status.CONVERGED, _NO_BOUND
+            return Status.STALLED, message
         swapped = {Status.UNBOUNDED: Status.INFEASIBLE, Status.INFEASIBLE: Status.UNBOUNDED}
         status = swapped.get(dual_status, dual_status)
-        message = _MESSAGES.get(status, message)
         searched = any(g.family.lipschitz is None and not g.family.separate for g in self._grids)
         if status is Status.CONVERGED and not searched:
-            message = (
+            return status, (
                 f"no violation was found, but {MAX_EVALUATIONS:,} evaluations did not prove it: "
                 "raise proof_tolerance"
             )
-
-        if status in (Status.OPTIMAL, Status.CONVERGED) and self._master.bound == -math.inf:
-            status = Status.CONVERGED
-            message = (
-                "no violation was found, but the multipliers prove no bound: the optimum may not "
-                "be attained. Give x bounds"
-            )
-        return status, message
+        return status, _MESSAGES.get(status, message)
 
     def _result(self, dual_status: Status, message: str, checks: bool = True) -> SemiInfiniteResult:
-        status, message = self._verdict(dual_status, message)
-        separator, trial = self._separator, self._master.trial
+        if self._parts is None:
+            return self._empty_result(dual_status, message)
+        master, separator = self._parts
+        claim, trial = master.claim, master.trial
+        status, message = self._verdict(dual_status, message, claim)
         x = violation = proven = ray = None
-        if separator.accepted is not None:
-            x, violation, proven = separator.accepted
+        if (accepted := self._accepted()) is not None:
+            x, violation, proven = accepted
         elif trial is not None and trial.cost_weight:
             x = trial.x
             violation = largest_violation(separator.check(trial)) if checks else None
-        elif trial is not None and separator.has_ray and status is not Status.INTERRUPTED:
-            ray = trial.x / np.abs(trial.x).max()
+        elif claim and separator.has_ray and status is not Status.INTERRUPTED and not claim.fault:
+            ray = claim.x / np.abs(claim.x).max()
         if x is not None and violation is not None:
             violation = max(violation, self._ordinary.violation(x))
             proven = None if proven is None else max(proven, violation)
 
-        objective, bound = self._sides()
-        active = [self._active(number) for number in range(len(self._grids))]
+        objective, bound = self._sides(master.checked_bound)
+        active = [_merged(each, *master.active(place)) for place, each in enumerate(self._families)]
         return SemiInfiniteResult(
             status=status,
             message=message,
@@ -178,21 +206,31 @@ class Exchange:
             proven_violation=proven,
             points=[points for points, _ in active],
             multipliers=[multipliers for _, multipliers in active],
-            marginals=self._ordinary.marginals(self._sign * self._master.ordinary_multipliers()),
+            marginals=self._ordinary.marginals(self._sign * master.ordinary_multipliers()),
             ray=ray,
             history=History(self._history),
             seconds=self._elapsed(),
         )
 
-    def _active(self, number: int) -> tuple[Floats, Floats]:
-        """A family's active points and multipliers, with each cluster merged into its mean."""
-        family = self._grids[number].family
-        points, multipliers = self._master.active(number)
-        if len(points) > 1:
-            near = np.abs(points[:, None] - points) <= _SAME_POINT * (family.high - family.low)
-            leaders = near.all(axis=2).argmax(axis=1)
-            if (leaders != np.arange(len(points))).any():
-                shares = (np.unique(leaders)[:, None] == leaders) * multipliers
-                multipliers = shares.sum(axis=1)
-                points = (shares / multipliers[:, None] @ points).clip(family.low, family.high)
-        return family.as_given(points), multipliers
+    def _empty_result(self, status: Status, message: str) -> SemiInfiniteResult:
+        """That of a run which ended before its first LP."""
+        return SemiInfiniteResult(
+            status, message, x=None, objective=None, bound=None, violation=None,
+            proven_violation=None,
+            points=[each.as_given(np.zeros((0, each.dimension))) for each in self._families],
+            multipliers=[np.zeros(0) for _ in self._families],
+            marginals=self._ordinary.marginals(0 * self._ordinary.sides),
+            ray=None, history=History(self._history), seconds=self._elapsed(),
+        )  # fmt: skip
+
+
+def _merged(family: ForAll, points: Floats, multipliers: Floats) -> tuple[Floats, Floats]:
+    """A family's active points and multipliers, with each cluster merged into its mean."""
+    if len(points) > 1:
+        near = np.abs(points[:, None] - points) <= _SAME_POINT * (family.high - family.low)
+        leaders = near.all(axis=2).argmax(axis=1)
+        if (leaders != np.arange(len(points))).any():
+            shares = (np.unique(leaders)[:, None] == leaders) * multipliers
+            multipliers = shares.sum(axis=1)
+            points = (shares / multipliers[:, None] @ points).clip(family.low, family.high)
+    return family.as_given(points), multipliers

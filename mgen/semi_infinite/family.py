@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.tolerances import Tolerances
 
 MAX_DIMENSION = 4
 MAX_GRID_POINTS = 250_000
@@ -22,7 +24,7 @@ class ForAll:
     ----------
     constraints : function
         Takes k points, of shape (k,) on an interval and (k, dim) on a box. Returns A of shape
-        (k, n), and b of shape (k,) or one number.
+        (k, n), and b of shape (k,) or one number. Where b is −1e20 or less, there is no constraint.
     over : (low, high), or a sequence of at most 4 such pairs
     grid : int or None
         The points along each side of the search grid.
@@ -82,7 +84,7 @@ class ForAll:
     def evaluate(self, points: Floats, n_variables: int) -> tuple[Floats, Floats]:
         """A (k, n) and b (k,) at points of shape (k, dim), checked."""
         # A copy, so that a function that edits its argument cannot move the points.
-        answer = self.constraints(self.as_given(points).copy())
+        answer = self._call(self.constraints, self.as_given(points).copy())
         if not (isinstance(answer, tuple | list) and len(answer) == 2):
             raise ValueError(f"{self} must return the pair A, b, not {type(answer).__name__}")
         try:
@@ -99,19 +101,29 @@ class ForAll:
                 f"{len(points)} points and {n_variables} variables they must have the shapes "
                 f"{(len(points), n_variables)} and {(len(points),)}"
             )
-        if not (np.isfinite(rows).all() and np.isfinite(sides).all()):
-            first = np.argmin(np.isfinite(rows).all(axis=1) & np.isfinite(sides))
+        if np.isfinite(rows).all() and np.abs(sides).max(initial=0.0) < Tolerances.infinite:
+            return rows, sides
+        # No constraint is written as 0 · x ≥ −1e20, whose slack the search can compute with.
+        is_free = sides <= -Tolerances.infinite
+        rows[is_free], sides[is_free] = 0.0, -Tolerances.infinite
+        for first in np.flatnonzero(~(np.isfinite(rows).all(axis=1) & np.isfinite(sides))):
             raise ValueError(
                 f"{self} returned NaN or infinity at t = {self.as_given(points)[first]}"
             )
         return rows, sides
 
+    def _call(self, function: Callable[[Floats], Any], argument: Floats) -> Any:
+        try:
+            return function(argument)
+        except StopIteration as error:  # a loop around us would take it for its own end
+            raise RuntimeError(f"a function of {self} raised StopIteration") from error
+
     def separating_points(self, x: Floats) -> Floats:
         """The answer of `separate`, checked, with shape (k, dim)."""
         assert self.separate is not None
-        answer = self.separate(x.copy())
+        answer = self._call(self.separate, x.copy())
         points = np.array(answer, dtype=float)
-        rounding = 1e-9 * (self.high - self.low)
+        rounding = Tolerances.feasibility * (self.high - self.low)
         if points.size and (self.dimension == 1 or points.shape[-1:] == (self.dimension,)):
             points = points.reshape(-1, self.dimension)
             if np.all((self.low - rounding <= points) & (points <= self.high + rounding)):

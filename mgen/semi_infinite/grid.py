@@ -92,7 +92,10 @@ class Grid:
 
     def _allowed(self, triples: Indices, trial: Trial) -> Floats:
         # The neighbours count too: where all the terms vanish, what is left of them is rounding.
-        return trial.allowed(self.rows[triples], self.sides[triples]).max(axis=(1, 2))
+        # But a side that is huge and negative stands for none, so the middle one caps the others.
+        sides = self.sides[triples]
+        sides = np.maximum(sides, -np.sort(np.abs(sides), axis=2)[:, :, 1:2])
+        return trial.allowed(self.rows[triples], sides).max(axis=(1, 2))
 
     def _local_minima(self, slack: Floats) -> Indices:
         """The points below their neighbours along every axis. A plateau counts once."""

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import time
+
 import numpy as np
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.tolerances import Tolerances
+from mgen.interrupts import raise_if_stopped
 from mgen.semi_infinite.grid import Grid, Minima
 from mgen.semi_infinite.master import Trial
 
@@ -12,12 +16,13 @@ MAX_EVALUATIONS = 4_000_000
 _CHUNK = 16_384
 
 
-def branch_and_bound(grid: Grid, trial: Trial) -> tuple[Minima, float | None]:
+def branch_and_bound(grid: Grid, trial: Trial, deadline: float) -> tuple[Minima, float | None]:
     """The lowest point seen, and a proven bound on the violation over the whole box.
 
     With L the family's constants, the slack has the constant L_A · |x| + L_b. So in a cell it is at
     least its value at the centre, less that constant times half the cell's diagonal. Cells where
-    this leaves doubt are halved. The bound is None if a point is violated or the work runs out.
+    this leaves doubt are halved. The bound is None if a point is violated, if the work runs out,
+    or at the `time.perf_counter()` deadline.
     """
     family, x = grid.family, trial.rows
     assert family.lipschitz is not None
@@ -41,7 +46,9 @@ def branch_and_bound(grid: Grid, trial: Trial) -> tuple[Minima, float | None]:
         centres = centres[in_doubt]
         if not len(centres):
             return lowest, float(proven)
-        if evaluations + 2 * len(centres) > MAX_EVALUATIONS or not half.any():
+        raise_if_stopped()
+        is_over = evaluations + 2 * len(centres) > MAX_EVALUATIONS or time.perf_counter() > deadline
+        if is_over or not half.any():
             return lowest, None
         longest = half.argmax()
         half[longest] /= 2
@@ -63,7 +70,9 @@ def check_constants(grid: Grid) -> None:
     values = values.reshape((grid.side,) * family.dimension + (-1,))
     for axis, step in enumerate((family.high - family.low) / (grid.side - 1)):
         change = np.abs(np.diff(values, axis=axis)).reshape(-1, n_variables + 1).max(axis=0)
-        for entry in np.flatnonzero(change > family.lipschitz * step * (1 + 1e-9) + rounding):
+        for entry in np.flatnonzero(
+            change > family.lipschitz * step * (1 + Tolerances.feasibility) + rounding
+        ):
             what = "b" if entry == n_variables else f"column {entry} of A"
             raise ValueError(
                 f"the lipschitz of {family} is too small: {what} has a slope of "

@@ -13,9 +13,10 @@ from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import MasterProblem, MasterSolution, SolveRequest
-from mgen.semi_infinite.basis import orthonormal_basis
+from mgen.contracts.tolerances import Tolerances
+from mgen.semi_infinite.claim import Claim
+from mgen.semi_infinite.finite import FiniteProgram
 from mgen.semi_infinite.ordinary import Ordinary
-from mgen.semi_infinite.relaxation import Relaxation
 
 
 class Cut(Column):
@@ -79,10 +80,12 @@ class DualMaster(MasterProblem[Cut, Trial]):
 
     Attributes
     ----------
+    claim : Claim or None
+        The last relaxation's answer.
     trial : Trial or None
         The last relaxation's solution or ray. None before the first, and if it is infeasible.
     bound : float
-        The last relaxation's optimum, or −inf where its multipliers prove none.
+        The last relaxation's optimum, or −inf where its multipliers seem to prove none.
     """
 
     maximize = True
@@ -96,33 +99,29 @@ class DualMaster(MasterProblem[Cut, Trial]):
         tolerance: float,
         least_allowed: float,
     ) -> None:
+        self.claim: Claim | None = None
         self.trial: Trial | None = None
         self._costs, self._samples = costs, samples
         self._tolerance, self._least_allowed = tolerance, least_allowed
         self.bound = self._objective = -math.inf
         self._solved_with: list[Cut] = []
-        basis = orthonormal_basis([sample.rows for sample in samples], ordinary.rows)
-        self._relaxation = Relaxation(costs, basis, tolerance, len(ordinary.sides))
-        self._relaxation.add_rows(
-            np.concatenate([ordinary.rows, *(sample.rows for sample in samples)]),
-            np.concatenate([ordinary.sides, *(sample.sides for sample in samples)]),
-        )
+        constraints = [(sample.rows, sample.sides) for sample in samples]
+        self._program = FiniteProgram(costs, ordinary, constraints, tolerance)
         sizes = [len(ordinary.sides), *(len(sample.sides) for sample in samples)]
         self._ends: Indices = np.cumsum(sizes)
         self._multipliers = np.zeros(sum(sizes))
 
     def add_columns(self, columns: Sequence[Cut]) -> None:
         rows = np.array([column.coefficients for column in columns])
-        self._relaxation.add_rows(rows, np.array([column.cost for column in columns]))
+        self._program.add_cuts(rows, np.array([column.cost for column in columns]))
         super().add_columns(columns)
 
     def remove_columns(self, positions: Sequence[int]) -> None:
-        self._relaxation.remove_rows(np.array(positions, dtype=int) + self._ends[-1])
+        self._program.remove_cuts(np.array(positions, dtype=int))
         super().remove_columns(positions)
 
     def solve(self, request: SolveRequest) -> MasterSolution[Trial]:
-        answer = self._relaxation.solve(request.deadline)
-        self._multipliers, self._solved_with = answer.multipliers, list(self.columns)
+        answer, multipliers = self._program.solve(request.deadline, request.is_strict)
         trial = Trial(
             -answer.x,
             -1.0,
@@ -135,14 +134,25 @@ class DualMaster(MasterProblem[Cut, Trial]):
             objective, trial.cost_weight, trial.least_allowed = None, 0.0, 0.0
             trial.objective = -float(self._costs @ answer.x)
         elif answer.status == "optimal":
-            # More constraints never lower the optimum, though rounding may.
-            objective = self._objective = max(self._objective, float(self._costs @ answer.x))
-        self.bound = self._objective if answer.proves_bound else -math.inf
+            objective = float(self._costs @ answer.x)
+            # More constraints never lower the optimum. Rounding may, and so may a repair.
+            if 0 < (fall := self._objective - objective) < math.inf:
+                terms = np.abs(self._costs) @ np.abs(answer.x)
+                objective = self._objective if fall <= Tolerances.optimality * terms else objective
+            self._objective = objective
+        self.claim, self.bound = answer, self._objective if answer.meets_costs else -math.inf
+        self._multipliers, self._solved_with = multipliers, list(self.columns)
         self.trial = None if answer.status == "infeasible" else trial
         fixed = self._ends[-1]
         return MasterSolution(
-            objective, answer.multipliers[fixed:], trial, answer.multipliers[:fixed]
+            objective, multipliers[fixed:], trial, multipliers[:fixed], check=lambda: answer.fault
         )
+
+    @property
+    def checked_bound(self) -> float:
+        """The last relaxation's optimum if that passes its check, and otherwise −inf."""
+        is_proven = self.claim and self.claim.status == "optimal" and not self.claim.fault
+        return self._objective if is_proven else -math.inf
 
     def ordinary_multipliers(self) -> Floats:
         """Those of the ordinary constraints' rows."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ class Separator(PricingOracle[Cut, Trial]):
                 check_constants(grid)
 
     def price(self, duals: Trial) -> Priced[Cut]:
-        self.has_ray = False
+        self.has_ray, deadline = False, time.perf_counter() + duals.seconds_left
         searched = _search(self._grids, duals)
         if cuts := self._cuts(searched):
             return Priced(cuts)
@@ -65,14 +66,15 @@ class Separator(PricingOracle[Cut, Trial]):
             return Priced(cuts)
 
         proofs = [
-            _prove(grid, duals, found) for grid, found in zip(self._grids, searched, strict=True)
+            _prove(grid, duals, found, deadline)
+            for grid, found in zip(self._grids, searched, strict=True)
         ]
         if cuts := self._cuts([lowest for lowest, _ in proofs]):
             return Priced(cuts)
         bounds = [bound for _, bound in proofs if bound is not None]
         is_proven = len(bounds) == len(proofs)
         if duals.cost_weight == 0:
-            self.has_ray = True
+            self.has_ray, self.accepted = True, None
         else:
             violation = largest_violation([*checked, *(lowest for lowest, _ in proofs)])
             proven = max(*bounds, violation) if is_proven else None
@@ -117,10 +119,12 @@ def _search(grids: Sequence[Grid], trial: Trial) -> list[Minima]:
     ]
 
 
-def _prove(grid: Grid, trial: Trial, searched: Minima) -> tuple[Minima, float | None]:
+def _prove(
+    grid: Grid, trial: Trial, searched: Minima, deadline: float
+) -> tuple[Minima, float | None]:
     """The lowest points known, and a proven bound on the family's violation or None."""
     if grid.family.lipschitz is not None:
-        return branch_and_bound(grid, trial)
+        return branch_and_bound(grid, trial, deadline)
     return searched, None if grid.family.separate is None else largest_violation([searched])
 
 

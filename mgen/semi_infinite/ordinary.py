@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.tolerances import Tolerances
+from mgen.lp.polyhedron import is_empty
 
 
 class Ordinary:
@@ -44,14 +46,18 @@ def _checked_rows(matrix: Any, sides: Any, n_variables: int, kind: str) -> tuple
     if matrix is None or sides is None:
         raise ValueError(f"A_{kind} and b_{kind} must be given together")
     matrix = np.array(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=float)
-    sides = np.atleast_1d(np.array(sides, dtype=float).squeeze())
+    sides = np.atleast_1d(Tolerances.with_infinities(sides).squeeze())
     if sides.ndim != 1 or matrix.shape != (len(sides), n_variables):
         raise ValueError(
             f"A_{kind} and b_{kind} must have the shapes (m, {n_variables}) and (m,), "
             f"not {matrix.shape} and {sides.shape}"
         )
-    if not (np.isfinite(matrix).all() and np.isfinite(sides).all()):
-        raise ValueError(f"A_{kind} or b_{kind} holds NaN or infinity")
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"A_{kind} holds NaN or infinity")
+    for first in np.flatnonzero(is_empty(sides if kind == "eq" else np.array(-np.inf), sides)):
+        raise ValueError(
+            f"b_{kind}[{first}] is {sides[first]}, which no x can meet. A side of 1e20 is infinite"
+        )
     return matrix, sides
 
 
@@ -69,8 +75,8 @@ def _checked_bounds(bounds: Any, n_variables: int) -> tuple[Floats, Floats]:
             f"bounds must be one pair (low, high) or {n_variables} of them, with None for no "
             f"bound, not {bounds!r}"
         ) from None
-    lower, upper = np.broadcast_to(ends, (n_variables, 2)).T
-    for first in np.flatnonzero(~(lower <= upper) | (lower == np.inf) | (upper == -np.inf)):
+    lower, upper = np.broadcast_to(Tolerances.with_infinities(ends), (n_variables, 2)).T
+    for first in np.flatnonzero(is_empty(lower, upper)):
         raise ValueError(
             f"variable {first} has the bounds [{lower[first]}, {upper[first]}], "
             "between which no number lies"

@@ -4,34 +4,25 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.errors import MasterError
-from mgen.lp import highs
+from mgen.contracts.tolerances import Tolerances
+from mgen.lp import claims, highs
+from mgen.semi_infinite.claim import Claim
 
 # HiGHS's tolerances are absolute, and 1e-10 at least. A solution of this size makes them 1e-13.
 _SIZE = 1e3
 _TOLERANCE = 1e-10
 _COST_SIZE = 100.0
 _PLAY = 1e-8 * _COST_SIZE
-_RAY_TOLERANCE = 1e-12
 _RAY_MARGIN = 1e-3
-_ROUNDING = 2e-15  # of a sum, relative to its terms
+_LEAST_LEEWAY = 0.2 * Tolerances.rounding
 # Infeasibility is believed only if it outlasts loosening each row by these shares of that size.
 _LOOSENINGS = (0.0, 1e-13, 1e-11, 1e-9)
-
-
-class Relaxed(NamedTuple):
-    """`x` of an unbounded relaxation is a ray. Row a may be violated by `|a| @ leeway`."""
-
-    status: Literal["optimal", "infeasible", "unbounded"]
-    x: Floats
-    leeway: Floats
-    multipliers: Floats
-    proves_bound: bool = False
 
 
 class Relaxation:
@@ -40,6 +31,11 @@ class Relaxation:
     HiGHS holds max sides · λ, subject to rowsᵀ λ = costs and λ ≥ 0, in the variables y of
     x = basis @ y and with every row of length one. While a ray is sought, it minimises the
     equations' residual instead (phase one), whose duals are that ray.
+
+    Attributes
+    ----------
+    rows, sides : arrays of shapes (n_rows, n) and (n_rows,)
+        They are replaced, and never changed in place.
     """
 
     def __init__(self, costs: Floats, basis: Floats, tolerance: float, n_ordinary: int) -> None:
@@ -49,6 +45,7 @@ class Relaxation:
         self._n_ordinary = n_ordinary  # the first rows, which belong to no family
         self._lengths = np.zeros(0)
         self._unit = 0.0  # of y, as HiGHS sees it
+        self._step = np.zeros(n_variables)  # the y of the last answer
         self._seeks_ray, self._play = False, 0.0
         self._first = 1  # the model's column for our first row
         target = costs @ basis
@@ -59,13 +56,21 @@ class Relaxation:
         )
         self._load()
 
-    def add_rows(self, rows: Floats, sides: Floats) -> None:
-        """Append constraints. The simplex basis stays feasible for the dual."""
+    @property
+    def noise(self) -> Floats:
+        """What rounding may have added to each entry of the last x."""
+        return claims.ACCURATE * np.abs(self._step).max() * np.abs(self._basis).sum(axis=1)
+
+    def add_rows(self, rows: Floats, sides: Floats, is_typical: Any = True) -> None:
+        """Append constraints. The simplex basis stays feasible for the dual.
+
+        Of the first ones, those marked as typical tell the size of the solution.
+        """
         turned = rows @ self._basis
         lengths = np.sqrt((turned * turned).sum(axis=1))
         if not self._unit:
-            sizes = np.sort(np.abs(sides[lengths > 0]) / lengths[lengths > 0])
-            sizes = sizes[sizes > 0]
+            is_telling = is_typical & (lengths > 0) & (sides != 0)
+            sizes = np.sort(np.abs(sides[is_telling]) / lengths[is_telling])
             self._unit = float(sizes[3 * len(sizes) // 4]) / _SIZE if len(sizes) else 1.0
         # A row of zeros holds or fails by its side's sign alone.
         lengths = np.where(
@@ -74,7 +79,7 @@ class Relaxation:
         self.rows = np.concatenate([self.rows, rows])
         self.sides = np.concatenate([self.sides, sides])
         self._lengths = np.concatenate([self._lengths, lengths])
-        costs = 0 * sides if self._seeks_ray else _clipped(-sides / (lengths * self._unit))
+        costs = 0 * sides if self._seeks_ray else -sides / (lengths * self._unit)
         self._send(turned / lengths[:, None], costs)
 
     def remove_rows(self, positions: Indices) -> None:
@@ -85,7 +90,7 @@ class Relaxation:
         self.sides = np.delete(self.sides, positions)
         self._lengths = np.delete(self._lengths, positions)
 
-    def solve(self, deadline: float) -> Relaxed:
+    def solve(self, deadline: float) -> Claim:
         """Solve from the kept basis. Raises TimeoutError at the `time.perf_counter()` deadline."""
         if not self._seeks_ray:
             with suppress(MasterError):  # a fresh start follows
@@ -95,10 +100,10 @@ class Relaxation:
         _, step, weights = self._run(deadline)
         residual = -float(self._target @ step) / _SIZE
         if residual > 0.5 * _PLAY:
-            step = self._strict_ray(step, deadline)
+            step = self._step = self._strict_ray(step, deadline)
             ray = self._basis @ step
-            leeway = self._leeway(ray, step, min(self._tolerance, _RAY_TOLERANCE))
-            return Relaxed("unbounded", ray, leeway, 0 * weights)
+            leeway = self._leeway(ray, step, min(self._tolerance, claims.ACCURATE))
+            return Claim(*self._problem, "unbounded", ray, leeway, 0 * weights)
         # Costs on the edge of the rows' cone, such as A(t) at one point, have no ray. Yet every
         # relaxation without that very point is unbounded. So the equations get a little play,
         # which adds a slight multiple of ‖y‖₁ to the objective.
@@ -129,7 +134,7 @@ class Relaxation:
         self._price(0 * costs)
         return step
 
-    def _optimize(self, deadline: float) -> Relaxed | None:
+    def _optimize(self, deadline: float) -> Claim | None:
         """The optimum or a proof of infeasibility. None if the dual may have no solution."""
         for loosening in _LOOSENINGS:
             if loosening:
@@ -138,7 +143,10 @@ class Relaxation:
             if status != highs.ModelStatus.kUnbounded:
                 break
         else:
-            return Relaxed("infeasible", 0 * self._target, 0 * self._target, 0 * self.sides)
+            ray = np.array(self._model.getPrimalRay()[2])[self._first :]
+            farkas = highs.without_noise(ray / (np.abs(ray).max() or 1.0)).clip(min=0)
+            nothing = 0 * self._target
+            return Claim(*self._problem, "infeasible", nothing, nothing, farkas / self._lengths)
         if status != highs.ModelStatus.kOptimal:
             return None
         size = float(np.abs(step).max())
@@ -168,8 +176,12 @@ class Relaxation:
             weights, leeway = corrected, self._leeway(x, step, self._tolerance)
         if is_stale:
             self._price(-self.sides / (self._lengths * self._unit))
-        multipliers = weights * self._cost_unit / self._lengths
-        return Relaxed("optimal", x, leeway, multipliers, self._meets_costs(multipliers))
+        self._step, duals = step, weights * self._cost_unit / self._lengths
+        return Claim(*self._problem, "optimal", x, leeway, duals, self._meets_costs(duals))
+
+    @property
+    def _problem(self) -> tuple[Floats, Floats, Floats]:
+        return self._costs, self.rows, self.sides
 
     def _meets_costs(self, multipliers: Floats) -> bool:
         """Whether rowsᵀ λ = costs in every entry, which HiGHS's absolute tolerance does not say."""
@@ -179,7 +191,9 @@ class Relaxation:
         sizes = np.abs(self.rows)
         # A degenerate multiplier may be off by HiGHS's tolerance, on any row.
         noise = highs.FEASIBILITY_TOLERANCE * self._cost_unit / self._lengths
-        allowed = 1e-6 * multipliers @ sizes + 3 * (noise[:, None] * sizes).max(axis=0, initial=0.0)
+        allowed = Tolerances.claim * multipliers @ sizes + 3 * (noise[:, None] * sizes).max(
+            axis=0, initial=0.0
+        )
         return bool((np.abs(residual) <= allowed).all())
 
     def _leeway(self, x: Floats, step: Floats, tolerance: float) -> Floats:
@@ -187,18 +201,20 @@ class Relaxation:
         sizes = np.abs(x) + 0.01 * np.abs(self._basis) @ np.abs(step)
         terms = (np.abs(self.rows) @ sizes / self._lengths).max(initial=0.0)
         sums = 30 * np.abs(step).max()
-        return sizes * max(tolerance * (sums / terms if terms > sums else 1.0), _ROUNDING)
+        return sizes * max(tolerance * (sums / terms if terms > sums else 1.0), _LEAST_LEEWAY)
 
     def _run(self, deadline: float) -> tuple[highs.ModelStatus, Floats, Floats]:
         """The status, y and λ, in HiGHS's units."""
         status = highs.run(self._model, max(deadline - time.perf_counter(), 0.0))
         solution = self._model.getSolution()
-        weights = np.maximum(np.array(solution.col_value)[self._first :], 0.0)
+        weights = np.maximum(highs.without_noise(solution.col_value)[self._first :], 0.0)
         return status, -np.array(solution.row_dual), weights
 
     def _price(self, costs: Floats) -> None:
         ours = np.arange(len(costs)) + self._first
-        highs.check(self._model.changeColsCost(len(ours), ours, _clipped(costs)), "a cost")
+        highs.check(
+            self._model.changeColsCost(len(ours), ours, highs.finite_costs(costs)), "a cost"
+        )
 
     def _load(self, seeks_ray: bool = False) -> None:
         """Write the whole dual into the model: phase one, or phase two."""
@@ -216,17 +232,13 @@ class Relaxation:
         self._seeks_ray, self._first = seeks_ray, model.getNumCol()
         if len(self.sides):
             costs = 0 * self.sides if seeks_ray else -self.sides / (self._lengths * self._unit)
-            self._send(self.rows @ self._basis / self._lengths[:, None], _clipped(costs))
+            self._send(self.rows @ self._basis / self._lengths[:, None], costs)
 
     def _send(self, columns: Floats, costs: Floats) -> None:
         count, height = columns.shape
         places = np.arange(columns.size, dtype=np.int32)
         status = self._model.addCols(
-            count, costs, np.zeros(count), np.full(count, np.inf),
+            count, highs.finite_costs(costs), np.zeros(count), np.full(count, np.inf),
             columns.size, places[::height].copy(), places % height, columns.ravel(),
         )  # fmt: skip
         highs.check(status, "a constraint")
-
-
-def _clipped(costs: Floats) -> Floats:
-    return np.minimum(np.maximum(costs, -1e18), 1e18)  # HiGHS takes 1e20 as infinite

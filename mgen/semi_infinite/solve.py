@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.tolerances import Tolerances
 from mgen.loop.options import Options
 from mgen.loop.result import Status
-from mgen.numerics.threads import blas_threads_for
 from mgen.semi_infinite.exchange import Exchange
 from mgen.semi_infinite.family import ForAll
 from mgen.semi_infinite.ordinary import Ordinary
@@ -28,7 +28,6 @@ _UNSUITED_OPTIONS = (
     "resume",
     "executor",
 )
-_LEAST_TOLERANCE = 1e-14
 
 
 def solve_semi_infinite(
@@ -52,6 +51,7 @@ def solve_semi_infinite(
     families : ForAll, or several
     A_ub, b_ub, A_eq, b_eq, bounds
         As in `scipy.optimize.linprog`, except that x is free unless `bounds` is given.
+        A side or a bound of 1e20 or more is infinite.
     maximize : bool
     tolerance : float
         A violation counts as none up to `tolerance · (|A(t)| @ |x| + |b(t)|)`.
@@ -65,8 +65,10 @@ def solve_semi_infinite(
     listed = list(families) if isinstance(families, Iterable) else [families]
     if not listed or not all(isinstance(family, ForAll) for family in listed):
         raise TypeError(f"families must be one or more mgen.ForAll(...), not {families!r}")
-    if not _LEAST_TOLERANCE <= tolerance < 1:
-        raise ValueError(f"tolerance must be from {_LEAST_TOLERANCE} to below 1, not {tolerance!r}")
+    if not Tolerances.rounding <= tolerance < 1:
+        raise ValueError(
+            f"tolerance must be from {Tolerances.rounding} to below 1, not {tolerance!r}"
+        )
     for name in _UNSUITED_OPTIONS:
         if name in options:
             hint = ": give it to ForAll" if name == "separate" else ""
@@ -74,9 +76,7 @@ def solve_semi_infinite(
     settings = Options.from_keywords({"tolerance": tolerance, **options})
     ordinary = Ordinary(len(costs), A_ub, b_ub, A_eq, b_eq, bounds)
 
-    exchange = Exchange(listed, ordinary, settings, started)
-    with blas_threads_for(exchange.product_flops):
-        return _solve(exchange, costs, -1.0 if maximize else 1.0)
+    return _solve(Exchange(listed, ordinary, settings, started), costs, -1.0 if maximize else 1.0)
 
 
 def _solve(exchange: Exchange, costs: Floats, sign: float) -> SemiInfiniteResult:

@@ -1,0 +1,156 @@
+"""The LP over the constraints found so far: which rows the solver sees, and the repairs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mgen.contracts.arrays import Floats, Indices
+from mgen.contracts.errors import MasterError
+from mgen.lp.refinement import solve_checked
+from mgen.semi_infinite.basis import orthonormal_basis, variable_units
+from mgen.semi_infinite.claim import Claim, region_of
+from mgen.semi_infinite.ordinary import Ordinary
+from mgen.semi_infinite.relaxation import Relaxation
+
+_FAR = 1e4  # times the solution's likely size
+
+
+class FiniteProgram:
+    """min costs · x, subject to the ordinary rows, the families' samples, and then the cuts.
+
+    A row that x = 0 satisfies by a huge margin, such as x ≤ 1e15, is withheld from the solver
+    until an answer violates it. Otherwise it would set the scale, and where the optimum is not
+    unique it would offer a vertex so far out that rounding swamps the other rows.
+    """
+
+    def __init__(
+        self,
+        costs: Floats,
+        ordinary: Ordinary,
+        samples: Sequence[tuple[Floats, Floats]],
+        tolerance: float,
+    ) -> None:
+        self._costs, self._ordinary, self._tolerance = costs, ordinary, tolerance
+        self._families = [rows for rows, _ in samples]
+        self._rows = np.concatenate([ordinary.rows, *self._families])
+        self._sides = np.concatenate([ordinary.sides, *(sides for _, sides in samples)])
+        self._units = variable_units(self._families, ordinary.rows, costs)
+        self._may_try_ray = True
+
+        # How far from x = 0 each row starts to bind. It is negative where x = 0 violates the row.
+        lengths = np.abs(self._rows * self._units).max(axis=1)
+        self._distances = -self._sides / np.where(lengths > 0, lengths, np.inf)
+        forcing = np.sort(-self._distances[self._distances < 0])
+        # The solver sees the rows up to the last of these distances.
+        self._reaches = [_FAR * forcing[3 * len(forcing) // 4] if len(forcing) else 0.0]
+        if not len(forcing) and self._distances.any():
+            self._reaches.append(_FAR * self._distances[self._distances > 0].min())
+        self._load(self._rows[:0], self._sides[:0])
+
+    def add_cuts(self, rows: Floats, sides: Floats) -> None:
+        """Append constraints, which are never withheld."""
+        self._relaxation.add_rows(rows, sides)
+
+    def remove_cuts(self, positions: Indices) -> None:
+        """Drop the cuts at these ascending positions."""
+        self._relaxation.remove_rows(positions + self._n_seen)
+
+    def solve(self, deadline: float, is_strict: bool) -> tuple[Claim, Floats]:
+        """The answer, and the multipliers of all rows, withheld ones included.
+
+        If `is_strict`, an answer that fails its check is repaired. Raises TimeoutError at the
+        `time.perf_counter()` deadline.
+        """
+        may_retreat = True
+        while True:
+            claim = self._answer(deadline, is_strict)
+            multipliers = np.zeros(len(self._sides) + len(claim.sides) - self._n_seen)
+            if claim.status == "infeasible":
+                return claim, multipliers
+            multipliers[: len(self._sides)][self._is_seen] = claim.multipliers[: self._n_seen]
+            multipliers[len(self._sides) :] = claim.multipliers[self._n_seen :]
+            if (needed := self._nearest_needed(claim)) < math.inf:
+                self._reaches.append(_FAR * needed)
+            elif may_retreat and claim.status == "optimal" and self._are_far_rows_idle(multipliers):
+                self._reaches.pop()
+                may_retreat = False
+            else:
+                return claim, multipliers
+            self._load(claim.rows[self._n_seen :], claim.sides[self._n_seen :])
+
+    def _nearest_needed(self, claim: Claim) -> float:
+        """The least distance of a withheld row that the answer violates, or infinity."""
+        if self._n_seen == len(self._sides):
+            return math.inf
+        is_needed = self._rows @ claim.x < self._sides * (claim.status == "optimal")
+        # An optimum that is not attained lies as far out as the rows allow.
+        is_needed |= claim.status == "optimal" and not claim.meets_costs
+        return float(self._distances[is_needed & ~self._is_seen].min(initial=math.inf))
+
+    def _are_far_rows_idle(self, multipliers: Floats) -> bool:
+        """Whether the rows that came into reach last have no multiplier."""
+        if len(self._reaches) == 1:
+            return False
+        return not multipliers[: len(self._sides)][self._distances > self._reaches[-2]].any()
+
+    def _load(self, cut_rows: Floats, cut_sides: Floats) -> None:
+        """Start a solver on the rows within reach."""
+        seen = self._is_seen = self._distances <= self._reaches[-1]
+        self._n_seen, n_ordinary = int(seen.sum()), int(seen[: len(self._ordinary.sides)].sum())
+        rows, sides = self._rows[seen], self._sides[seen]
+        # A family's withheld rows still show how its cuts will be conditioned.
+        basis = orthonormal_basis(self._families, rows[:n_ordinary], self._units)
+        self._relaxation = Relaxation(self._costs, basis, self._tolerance, n_ordinary)
+        nearer = self._reaches[-2] if len(self._reaches) > 1 else -math.inf
+        self._relaxation.add_rows(rows, sides, is_typical=self._distances[seen] > nearer)
+        if len(cut_sides):
+            self._relaxation.add_rows(cut_rows, cut_sides)
+
+    def _answer(self, deadline: float, is_strict: bool) -> Claim:
+        try:
+            claim = self._within_bounds(self._relaxation.solve(deadline))
+        except MasterError:
+            if (repaired := self._solved_again(deadline)) is None:
+                raise
+            return repaired
+        if not is_strict or claim.fault is None:
+            return claim
+        if (cleaned := self._without_noise(claim)).fault is None:
+            return cleaned
+        repaired = self._solved_again(deadline)
+        if repaired is not None and repaired.status == "unbounded" and cleaned.is_feasible:
+            # With costs on the edge of the rows' cone, every finite LP has a ray that the next
+            # cut removes. So only one is put to the search, and after that x stands, unproven.
+            repaired, self._may_try_ray = repaired if self._may_try_ray else None, False
+        return repaired or cleaned
+
+    def _within_bounds(self, claim: Claim) -> Claim:
+        """Undo the rounding that leaves x just outside a bound which the solver has seen."""
+        if claim.status == "optimal" and len(self._ordinary.sides):
+            clipped = claim.x.clip(self._ordinary.lower, self._ordinary.upper)
+            claim.x = np.where(np.abs(clipped - claim.x) <= claim.leeway, clipped, claim.x)
+        return claim
+
+    def _without_noise(self, claim: Claim) -> Claim:
+        """With zero for noise. Alone in a row whose side is zero, 1e-17 is a violation in full."""
+        if claim.status == "infeasible":
+            return claim
+        is_noise = np.abs(claim.x) <= self._relaxation.noise
+        while (is_cause := is_noise & claim.rows[claim.violated()].any(axis=0)).any():
+            claim, is_noise = replace(claim, x=claim.x * ~is_cause + 0.0), is_noise & ~is_cause
+        return claim
+
+    def _solved_again(self, deadline: float) -> Claim | None:
+        """An answer by iterative refinement in the user's own variables, if any passes."""
+        rows, sides = self._relaxation.rows, self._relaxation.sides
+        answer = solve_checked(region_of(rows, sides, is_sparse=True), self._costs, deadline)
+        if answer is None:
+            return None
+        x = answer.values if answer.ray is None else answer.ray
+        leeway, is_optimal = self._tolerance * np.abs(x), answer.status == "optimal"
+        claim = Claim(self._costs, rows, sides, answer.status, x, leeway, answer.duals, is_optimal)
+        return self._within_bounds(claim)
