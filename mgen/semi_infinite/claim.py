@@ -21,6 +21,8 @@ class Claim:
 
     Attributes
     ----------
+    n_ordinary : int
+        So many of the first rows belong to no family.
     x : array of shape (n,)
         The optimum, or the ray of an unbounded LP.
     leeway : array of shape (n,)
@@ -34,6 +36,7 @@ class Claim:
     costs: Floats
     rows: Floats
     sides: Floats
+    n_ordinary: int
     status: Literal["optimal", "infeasible", "unbounded"]
     x: Floats
     leeway: Floats
@@ -52,8 +55,10 @@ class Claim:
 
     @cached_property
     def is_feasible(self) -> bool:
-        """Whether x is a point that satisfies every row."""
-        return self.status == "optimal" and (self.fault is None or not self.violated().any())
+        """Whether x is a point that satisfies the ordinary rows. The search judges the others."""
+        if self.status != "optimal":
+            return False
+        return self.fault is None or not self.violated()[: self.n_ordinary].any()
 
     def violated(self) -> np.ndarray:
         """Which rows x violates, or the ray leaves."""

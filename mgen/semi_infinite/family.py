@@ -24,7 +24,8 @@ class ForAll:
     ----------
     constraints : function
         Takes k points, of shape (k,) on an interval and (k, dim) on a box. Returns A of shape
-        (k, n), and b of shape (k,) or one number. Where b is −1e20 or less, there is no constraint.
+        (k, n), and b of shape (k,) or one number. There is no constraint where b is −inf, or
+        one constant of −1e20 or less.
     over : (low, high), or a sequence of at most 4 such pairs
     grid : int or None
         The points along each side of the search grid.
@@ -81,8 +82,10 @@ class ForAll:
             raise ValueError(f"proof_tolerance must lie between 0 and 1, not {proof_tolerance!r}")
         self.proof_tolerance = proof_tolerance
 
-    def evaluate(self, points: Floats, n_variables: int) -> tuple[Floats, Floats]:
-        """A (k, n) and b (k,) at points of shape (k, dim), checked."""
+    def evaluate(
+        self, points: Floats, n_variables: int, no_limit: float = -math.inf
+    ) -> tuple[Floats, Floats]:
+        """A (k, n) and b (k,) at points of shape (k, dim), checked. b ≤ `no_limit` binds nothing."""
         # A copy, so that a function that edits its argument cannot move the points.
         answer = self._call(self.constraints, self.as_given(points).copy())
         if not (isinstance(answer, tuple | list) and len(answer) == 2):
@@ -101,10 +104,11 @@ class ForAll:
                 f"{len(points)} points and {n_variables} variables they must have the shapes "
                 f"{(len(points), n_variables)} and {(len(points),)}"
             )
-        if np.isfinite(rows).all() and np.abs(sides).max(initial=0.0) < Tolerances.infinite:
+        # Sums of squares are the quickest test that all is finite, and of ordinary size.
+        if np.vdot(rows, rows) < math.inf and np.vdot(sides, sides) < Tolerances.infinite:
             return rows, sides
         # No constraint is written as 0 · x ≥ −1e20, whose slack the search can compute with.
-        is_free = sides <= -Tolerances.infinite
+        is_free = sides <= no_limit
         rows[is_free], sides[is_free] = 0.0, -Tolerances.infinite
         for first in np.flatnonzero(~(np.isfinite(rows).all(axis=1) & np.isfinite(sides))):
             raise ValueError(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from mgen.semi_infinite.ordinary import Ordinary
 from mgen.semi_infinite.relaxation import Relaxation
 
 _FAR = 1e4  # times the solution's likely size
+_NOISE = 10  # leeways
 
 
 class FiniteProgram:
@@ -39,7 +39,6 @@ class FiniteProgram:
         self._rows = np.concatenate([ordinary.rows, *self._families])
         self._sides = np.concatenate([ordinary.sides, *(sides for _, sides in samples)])
         self._units = variable_units(self._families, ordinary.rows, costs)
-        self._may_try_ray = True
 
         # How far from x = 0 each row starts to bind. It is negative where x = 0 violates the row.
         lengths = np.abs(self._rows * self._units).max(axis=1)
@@ -73,7 +72,7 @@ class FiniteProgram:
                 return claim, multipliers
             multipliers[: len(self._sides)][self._is_seen] = claim.multipliers[: self._n_seen]
             multipliers[len(self._sides) :] = claim.multipliers[self._n_seen :]
-            if (needed := self._nearest_needed(claim)) < math.inf:
+            if (needed := self._nearest_needed(claim, may_retreat)) < math.inf:
                 self._reaches.append(_FAR * needed)
             elif may_retreat and claim.status == "optimal" and self._are_far_rows_idle(multipliers):
                 self._reaches.pop()
@@ -82,13 +81,13 @@ class FiniteProgram:
                 return claim, multipliers
             self._load(claim.rows[self._n_seen :], claim.sides[self._n_seen :])
 
-    def _nearest_needed(self, claim: Claim) -> float:
+    def _nearest_needed(self, claim: Claim, is_exploring: bool) -> float:
         """The least distance of a withheld row that the answer violates, or infinity."""
         if self._n_seen == len(self._sides):
             return math.inf
         is_needed = self._rows @ claim.x < self._sides * (claim.status == "optimal")
         # An optimum that is not attained lies as far out as the rows allow.
-        is_needed |= claim.status == "optimal" and not claim.meets_costs
+        is_needed |= is_exploring and claim.status == "optimal" and not claim.meets_costs
         return float(self._distances[is_needed & ~self._is_seen].min(initial=math.inf))
 
     def _are_far_rows_idle(self, multipliers: Floats) -> bool:
@@ -112,45 +111,42 @@ class FiniteProgram:
 
     def _answer(self, deadline: float, is_strict: bool) -> Claim:
         try:
-            claim = self._within_bounds(self._relaxation.solve(deadline))
+            claim = self._cleaned(self._relaxation.solve(deadline))
         except MasterError:
             if (repaired := self._solved_again(deadline)) is None:
                 raise
             return repaired
         if not is_strict or claim.fault is None:
             return claim
-        if (cleaned := self._without_noise(claim)).fault is None:
-            return cleaned
+        # With costs on the edge of the rows' cone, each exact answer is a ray or a farther point,
+        # until the violation is too small for any search to see. A feasible x is worth more.
+        if claim.is_feasible and self._relaxation.has_play and not claim.meets_costs:
+            return claim
         repaired = self._solved_again(deadline)
-        if repaired is not None and repaired.status == "unbounded" and cleaned.is_feasible:
-            # With costs on the edge of the rows' cone, every finite LP has a ray that the next
-            # cut removes. So only one is put to the search, and after that x stands, unproven.
-            repaired, self._may_try_ray = repaired if self._may_try_ray else None, False
-        return repaired or cleaned
+        if repaired is None or (claim.is_feasible and repaired.status != "optimal"):
+            return claim
+        return repaired
 
-    def _within_bounds(self, claim: Claim) -> Claim:
-        """Undo the rounding that leaves x just outside a bound which the solver has seen."""
+    def _cleaned(self, claim: Claim) -> Claim:
+        """Undo the rounding that leaves x outside a bound, or at 1e-17 in a row such as x₀ ≥ 0."""
         if claim.status == "optimal" and len(self._ordinary.sides):
             clipped = claim.x.clip(self._ordinary.lower, self._ordinary.upper)
-            claim.x = np.where(np.abs(clipped - claim.x) <= claim.leeway, clipped, claim.x)
-        return claim
-
-    def _without_noise(self, claim: Claim) -> Claim:
-        """With zero for noise. Alone in a row whose side is zero, 1e-17 is a violation in full."""
-        if claim.status == "infeasible":
-            return claim
-        is_noise = np.abs(claim.x) <= self._relaxation.noise
-        while (is_cause := is_noise & claim.rows[claim.violated()].any(axis=0)).any():
-            claim, is_noise = replace(claim, x=claim.x * ~is_cause + 0.0), is_noise & ~is_cause
+            claim.x = np.where(np.abs(clipped - claim.x) <= _NOISE * claim.leeway, clipped, claim.x)
+        is_noise = np.abs(claim.x) < _NOISE * claim.leeway
+        while is_noise.any():
+            is_cause = is_noise & claim.rows[claim.violated()].any(axis=0)
+            if not is_cause.any():
+                break
+            claim.x[is_cause], is_noise[is_cause] = 0.0, False
         return claim
 
     def _solved_again(self, deadline: float) -> Claim | None:
         """An answer by iterative refinement in the user's own variables, if any passes."""
-        rows, sides = self._relaxation.rows, self._relaxation.sides
+        _, rows, sides, _ = problem = self._relaxation.problem
         answer = solve_checked(region_of(rows, sides, is_sparse=True), self._costs, deadline)
         if answer is None:
             return None
         x = answer.values if answer.ray is None else answer.ray
         leeway, is_optimal = self._tolerance * np.abs(x), answer.status == "optimal"
-        claim = Claim(self._costs, rows, sides, answer.status, x, leeway, answer.duals, is_optimal)
-        return self._within_bounds(claim)
+        claim = Claim(*problem, answer.status, x, leeway, answer.duals, is_optimal)
+        return self._cleaned(claim)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from mgen.contracts.arrays import Floats, Indices
+from mgen.contracts.tolerances import Tolerances
 from mgen.semi_infinite.family import ForAll
 from mgen.semi_infinite.master import Trial
 from mgen.semi_infinite.refine import lattice
@@ -15,6 +17,11 @@ from mgen.semi_infinite.refine import lattice
 _SIDES = {1: 257, 2: 33, 3: 13, 4: 7}
 _FINER = {1: 8, 2: 4, 3: 3, 4: 2}
 _POINTS_PER_VARIABLE = 16
+_AROUND = np.arange(-1, 2)
+_HUGE = 1e4  # as a ratio of two sides
+_VANISHED = (
+    0.1 * Tolerances.feasibility
+)  # a value this far below its function's largest is rounding
 
 
 class Minima(NamedTuple):
@@ -39,6 +46,16 @@ class Dips(NamedTuple):
     slack: Floats
 
 
+def _stands_for_infinity(sides: Floats) -> bool:
+    """Whether b is one constant of −1e20 or less wherever it is that low, or nearly so.
+
+    A function such as −t⁸ that falls this far step by step means what it says.
+    """
+    least = sides.min()
+    is_huge = least <= -Tolerances.infinite
+    return bool(is_huge and (sides[sides <= -Tolerances.infinite / _HUGE] == least).all())
+
+
 class Grid:
     """Evenly spaced points, ends included, at which A and b are evaluated once."""
 
@@ -52,8 +69,17 @@ class Grid:
             family.low, family.high
         )
         self.rows, self.sides = family.evaluate(self.points, n_variables)
+        self._may_have_huge_sides = self.sides.min() < -_HUGE * max(self.sides.max(), 0.0)
+        self._no_limit = -math.inf
+        if self._may_have_huge_sides and _stands_for_infinity(self.sides):
+            self._no_limit = -Tolerances.infinite
+            self.rows, self.sides = self.evaluate(self.points)
         self._shape = (self.side,) * dimension
         self._strides = self.side ** np.arange(dimension)[::-1]
+
+    def evaluate(self, points: Floats) -> tuple[Floats, Floats]:
+        """A (k, n) and b (k,) at any points (k, dim)."""
+        return self.family.evaluate(points, self.rows.shape[1], self._no_limit)
 
     def finer(self) -> Grid:
         """A finer grid. Its number of steps is coprime to ours, so only the ends are shared."""
@@ -66,11 +92,14 @@ class Grid:
         side = min(max(int(count ** (1 / dimension)) | 1, 3), self.side)
         chosen = np.rint(lattice(side, dimension) * (self.side - 1)).astype(int) @ self._strides
         sizes = np.abs(self.rows[chosen]).max(axis=1)
-        return chosen[sizes > 1e-10 * sizes.max()]
+        is_contradiction = sizes == 0  # if b is positive
+        if is_contradiction.any():
+            is_contradiction &= self.sides[chosen] > _VANISHED * np.abs(self.sides).max()
+        return chosen[(sizes > _VANISHED * sizes.max()) | is_contradiction]
 
     def slack_at(self, trial: Trial, points: Floats) -> Floats:
         """The slack (k,) at any points (k, dim)."""
-        return trial.slack(*self.family.evaluate(points, self.rows.shape[1]))
+        return trial.slack(*self.evaluate(points))
 
     def dips(self, trial: Trial) -> Dips:
         """The grid's local minima of the slack."""
@@ -83,7 +112,7 @@ class Grid:
 
     def judge(self, points: Floats, trial: Trial) -> Minima:
         """The slack at these points, and the violation allowed there."""
-        rows, sides = self.family.evaluate(points, self.rows.shape[1])
+        rows, sides = self.evaluate(points)
         low, width = self.family.low, self.family.high - self.family.low
         steps = np.rint((points - low) / np.where(width > 0, width, 1.0) * (self.side - 1))
         nearby = self._allowed(self._triples(steps.astype(int) @ self._strides), trial)
@@ -94,7 +123,8 @@ class Grid:
         # The neighbours count too: where all the terms vanish, what is left of them is rounding.
         # But a side that is huge and negative stands for none, so the middle one caps the others.
         sides = self.sides[triples]
-        sides = np.maximum(sides, -np.sort(np.abs(sides), axis=2)[:, :, 1:2])
+        if self._may_have_huge_sides:
+            sides = np.maximum(sides, -np.sort(np.abs(sides), axis=2)[:, :, 1:2])
         return trial.allowed(self.rows[triples], sides).max(axis=(1, 2))
 
     def _local_minima(self, slack: Floats) -> Indices:
@@ -110,6 +140,8 @@ class Grid:
 
     def _triples(self, positions: Indices) -> Indices:
         """Three points in a row along each axis that include each position: (k, dim, 3)."""
+        if len(self._shape) == 1:
+            return np.minimum(np.maximum(positions, 1), self.side - 2)[:, None, None] + _AROUND
         steps = positions[:, None] // self._strides % self.side
         inward = (steps == 0).astype(int) - (steps == self.side - 1)
-        return positions[:, None, None] + (inward[..., None] + (-1, 0, 1)) * self._strides[:, None]
+        return positions[:, None, None] + (inward[..., None] + _AROUND) * self._strides[:, None]

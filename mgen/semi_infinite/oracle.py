@@ -98,7 +98,7 @@ class Separator(PricingOracle[Cut, Trial]):
             if grid.family.dimension == 1:
                 extra = _near_tangencies(points[:, 0], *self._active(number))
                 points = np.concatenate([points, extra[:, None]])
-            rows, sides = grid.family.evaluate(points, n_variables)
+            rows, sides = grid.evaluate(points)
             payloads = [(number, *point) for point in points.tolist()]
             cuts += map(Cut, sides.tolist(), rows, payloads)
         return cuts

@@ -45,7 +45,6 @@ class Relaxation:
         self._n_ordinary = n_ordinary  # the first rows, which belong to no family
         self._lengths = np.zeros(0)
         self._unit = 0.0  # of y, as HiGHS sees it
-        self._step = np.zeros(n_variables)  # the y of the last answer
         self._seeks_ray, self._play = False, 0.0
         self._first = 1  # the model's column for our first row
         target = costs @ basis
@@ -57,9 +56,14 @@ class Relaxation:
         self._load()
 
     @property
-    def noise(self) -> Floats:
-        """What rounding may have added to each entry of the last x."""
-        return claims.ACCURATE * np.abs(self._step).max() * np.abs(self._basis).sum(axis=1)
+    def problem(self) -> tuple[Floats, Floats, Floats, int]:
+        """The first fields of a `Claim`."""
+        return self._costs, self.rows, self.sides, self._n_ordinary
+
+    @property
+    def has_play(self) -> bool:
+        """Whether the costs lie so near the edge of the rows' cone that they had to be loosened."""
+        return self._play > 0
 
     def add_rows(self, rows: Floats, sides: Floats, is_typical: Any = True) -> None:
         """Append constraints. The simplex basis stays feasible for the dual.
@@ -100,10 +104,10 @@ class Relaxation:
         _, step, weights = self._run(deadline)
         residual = -float(self._target @ step) / _SIZE
         if residual > 0.5 * _PLAY:
-            step = self._step = self._strict_ray(step, deadline)
+            step = self._strict_ray(step, deadline)
             ray = self._basis @ step
             leeway = self._leeway(ray, step, min(self._tolerance, claims.ACCURATE))
-            return Claim(*self._problem, "unbounded", ray, leeway, 0 * weights)
+            return Claim(*self.problem, "unbounded", ray, leeway, 0 * weights)
         # Costs on the edge of the rows' cone, such as A(t) at one point, have no ray. Yet every
         # relaxation without that very point is unbounded. So the equations get a little play,
         # which adds a slight multiple of ‖y‖₁ to the objective.
@@ -146,7 +150,7 @@ class Relaxation:
             ray = np.array(self._model.getPrimalRay()[2])[self._first :]
             farkas = highs.without_noise(ray / (np.abs(ray).max() or 1.0)).clip(min=0)
             nothing = 0 * self._target
-            return Claim(*self._problem, "infeasible", nothing, nothing, farkas / self._lengths)
+            return Claim(*self.problem, "infeasible", nothing, nothing, farkas / self._lengths)
         if status != highs.ModelStatus.kOptimal:
             return None
         size = float(np.abs(step).max())
@@ -176,12 +180,8 @@ class Relaxation:
             weights, leeway = corrected, self._leeway(x, step, self._tolerance)
         if is_stale:
             self._price(-self.sides / (self._lengths * self._unit))
-        self._step, duals = step, weights * self._cost_unit / self._lengths
-        return Claim(*self._problem, "optimal", x, leeway, duals, self._meets_costs(duals))
-
-    @property
-    def _problem(self) -> tuple[Floats, Floats, Floats]:
-        return self._costs, self.rows, self.sides
+        duals = weights * self._cost_unit / self._lengths
+        return Claim(*self.problem, "optimal", x, leeway, duals, self._meets_costs(duals))
 
     def _meets_costs(self, multipliers: Floats) -> bool:
         """Whether rowsᵀ λ = costs in every entry, which HiGHS's absolute tolerance does not say."""

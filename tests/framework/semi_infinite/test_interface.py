@@ -134,3 +134,62 @@ def test_a_bad_family(arguments, words):
 def test_a_bad_program(arguments, words):
     with pytest.raises((TypeError, ValueError), match=words):
         mgen.solve_semi_infinite(**{"c": COSTS, "families": FAMILY} | arguments)
+
+
+def failing_at(call, error):
+    """A family whose function raises at this call, and the list of its calls."""
+    calls = []
+
+    def constraints(t):
+        calls.append(len(t))
+        if len(calls) == call:
+            raise error
+        return above_tangent(t)
+
+    return mgen.ForAll(constraints, (0, 1)), calls
+
+
+def count_calls():
+    family, calls = failing_at(0, None)
+    mgen.solve_semi_infinite(COSTS, family)
+    return len(calls)
+
+
+def test_ctrl_c_at_any_call_ends_the_run_there():
+    for call in range(1, count_calls() + 1):
+        family, calls = failing_at(call, KeyboardInterrupt)
+        result = mgen.solve_semi_infinite(COSTS, family)
+        assert (result.status, len(calls)) == ("interrupted", call)
+        assert "interrupted" in repr(result)
+        if call > 1:
+            assert 0.616 < result.bound <= 0.6160852
+            assert COSTS @ result.x == pytest.approx(result.bound)
+
+
+@pytest.mark.parametrize("call", [1, 3])
+def test_ctrl_c_reaches_the_outer_run(call):
+    def oracle(duals):
+        mgen.solve_semi_infinite(COSTS, failing_at(call, KeyboardInterrupt)[0])
+        pytest.fail("the inner run swallowed Ctrl-C")
+
+    assert mgen.solve(mgen.LinearMaster([1]), oracle).status == "interrupted"
+
+    def constraints(t):
+        mgen.solve(mgen.LinearMaster([1]), lambda duals: failing.constraints(t))
+        pytest.fail("the inner run swallowed Ctrl-C")
+
+    failing = failing_at(1, KeyboardInterrupt)[0]
+    assert mgen.solve_semi_infinite(COSTS, mgen.ForAll(constraints, (0, 1))).status == "interrupted"
+
+
+def test_stop_iteration_is_an_error():
+    def exhausted(_):
+        return next(iter(()))
+
+    for call in range(1, count_calls() + 1):
+        with pytest.raises(RuntimeError, match="StopIteration"):
+            mgen.solve_semi_infinite(COSTS, failing_at(call, StopIteration)[0])
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        mgen.solve_semi_infinite(COSTS, mgen.ForAll(above_tangent, (0, 1), separate=exhausted))
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        mgen.solve_semi_infinite(COSTS, FAMILY, callback=exhausted)
