@@ -48,8 +48,11 @@ class Program:
         answer = linprog(self.costs, -rows, -sides, bounds=(None, None))
         if answer.status == 0:
             return answer.fun
-        is_infeasible = linprog(0 * self.costs, -rows, -sides, bounds=(None, None)).status == 2
-        return np.inf if is_infeasible else -np.inf
+        if linprog(0 * self.costs, -rows, -sides, bounds=(None, None)).status == 2:
+            return np.inf
+        # HiGHS may also fail on free variables whose columns depend on each other.
+        near, far = (linprog(self.costs, -rows, -sides, bounds=(-b, b)).fun for b in (1e4, 1e5))
+        return -np.inf if near is None or far < near - 1e-3 else near
 
 
 def random_program(random, kind):

@@ -85,7 +85,7 @@ class ForAll:
     def evaluate(
         self, points: Floats, n_variables: int, no_limit: float = -math.inf
     ) -> tuple[Floats, Floats]:
-        """A (k, n) and b (k,) at points of shape (k, dim), checked. b ≤ `no_limit` binds nothing."""
+        """A (k, n) and b (k,) at points of shape (k, dim), checked. b ≤ `no_limit` is free."""
         # A copy, so that a function that edits its argument cannot move the points.
         answer = self._call(self.constraints, self.as_given(points).copy())
         if not (isinstance(answer, tuple | list) and len(answer) == 2):
@@ -104,8 +104,7 @@ class ForAll:
                 f"{len(points)} points and {n_variables} variables they must have the shapes "
                 f"{(len(points), n_variables)} and {(len(points),)}"
             )
-        # Sums of squares are the quickest test that all is finite, and of ordinary size.
-        if np.vdot(rows, rows) < math.inf and np.vdot(sides, sides) < Tolerances.infinite:
+        if np.isfinite(rows).all() and np.abs(sides).max(initial=0.0) < Tolerances.infinite:
             return rows, sides
         # No constraint is written as 0 · x ≥ −1e20, whose slack the search can compute with.
         is_free = sides <= no_limit

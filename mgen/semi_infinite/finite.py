@@ -48,7 +48,8 @@ class FiniteProgram:
         self._reaches = [_FAR * forcing[3 * len(forcing) // 4] if len(forcing) else 0.0]
         if not len(forcing) and self._distances.any():
             self._reaches.append(_FAR * self._distances[self._distances > 0].min())
-        self._load(self._rows[:0], self._sides[:0])
+        self._may_explore = True
+        self._load()
 
     def add_cuts(self, rows: Floats, sides: Floats) -> None:
         """Append constraints, which are never withheld."""
@@ -64,39 +65,68 @@ class FiniteProgram:
         If `is_strict`, an answer that fails its check is repaired. Raises TimeoutError at the
         `time.perf_counter()` deadline.
         """
-        may_retreat = True
+        claim = self._settled(deadline, is_strict)
+        if claim.status == "optimal" and self._are_far_rows_idle(claim):
+            self._reach(self._reaches[:-1])
+            claim = self._settled(deadline, is_strict)
+        if claim.status == "optimal" and not claim.meets_costs and self._may_explore:
+            claim = self._explored(claim, deadline, is_strict)
+        return claim, self._multipliers(claim)
+
+    def _settled(self, deadline: float, is_strict: bool) -> Claim:
+        """An answer, with the rows that it needs brought into reach."""
         while True:
             claim = self._answer(deadline, is_strict)
-            multipliers = np.zeros(len(self._sides) + len(claim.sides) - self._n_seen)
-            if claim.status == "infeasible":
-                return claim, multipliers
-            multipliers[: len(self._sides)][self._is_seen] = claim.multipliers[: self._n_seen]
-            multipliers[len(self._sides) :] = claim.multipliers[self._n_seen :]
-            if (needed := self._nearest_needed(claim, may_retreat)) < math.inf:
-                self._reaches.append(_FAR * needed)
-            elif may_retreat and claim.status == "optimal" and self._are_far_rows_idle(multipliers):
-                self._reaches.pop()
-                may_retreat = False
-            else:
-                return claim, multipliers
-            self._load(claim.rows[self._n_seen :], claim.sides[self._n_seen :])
+            if claim.status == "infeasible" or self._n_seen == len(self._sides):
+                return claim
+            is_ray = claim.status == "unbounded"
+            is_needed = ~self._is_seen & (self._rows @ claim.x < self._sides * (not is_ray))
+            if not is_needed.any():
+                return claim
+            if is_ray and not is_strict and not is_needed[len(self._ordinary.sides) :].any():
+                # The search may yet cut this ray off. If not, this fault makes the run strict.
+                claim.fault = "the ray meets an ordinary constraint"
+                return claim
+            self._reach([*self._reaches, _FAR * self._distances[is_needed].min()])
 
-    def _nearest_needed(self, claim: Claim, is_exploring: bool) -> float:
-        """The least distance of a withheld row that the answer violates, or infinity."""
+    def _explored(self, near: Claim, deadline: float, is_strict: bool) -> Claim:
+        """Where `near` proves no bound, the optimum may lie as far out as the rows allow."""
         if self._n_seen == len(self._sides):
-            return math.inf
-        is_needed = self._rows @ claim.x < self._sides * (claim.status == "optimal")
-        # An optimum that is not attained lies as far out as the rows allow.
-        is_needed |= is_exploring and claim.status == "optimal" and not claim.meets_costs
-        return float(self._distances[is_needed & ~self._is_seen].min(initial=math.inf))
+            return near
+        reaches, sizes = self._reaches, np.abs(self._costs)
+        self._reach([*reaches, _FAR * self._distances[~self._is_seen].min()])
+        far = self._settled(deadline, is_strict)
+        if sizes @ np.abs(far.x) <= _FAR * max(abs(self._costs @ far.x), sizes @ np.abs(near.x)):
+            return far
+        # Its objective is what is left of huge terms, so rounding would decide it.
+        self._may_explore = False
+        self._reach(reaches)
+        return near
 
-    def _are_far_rows_idle(self, multipliers: Floats) -> bool:
+    def _multipliers(self, claim: Claim) -> Floats:
+        multipliers = claim.multipliers * (claim.status == "optimal")
+        if self._n_seen == len(self._sides):
+            return multipliers
+        fixed = np.zeros(len(self._sides))
+        fixed[self._is_seen] = multipliers[: self._n_seen]
+        return np.concatenate([fixed, multipliers[self._n_seen :]])
+
+    def _are_far_rows_idle(self, claim: Claim) -> bool:
         """Whether the rows that came into reach last have no multiplier."""
         if len(self._reaches) == 1:
             return False
-        return not multipliers[: len(self._sides)][self._distances > self._reaches[-2]].any()
+        is_far = self._distances[self._is_seen] > self._reaches[-2]
+        return not claim.multipliers[: self._n_seen][is_far].any()
 
-    def _load(self, cut_rows: Floats, cut_sides: Floats) -> None:
+    def _reach(self, reaches: list[float]) -> None:
+        """Go on with other rows within reach, and the same cuts."""
+        rows, sides = self._relaxation.rows[self._n_seen :], self._relaxation.sides[self._n_seen :]
+        self._reaches = reaches
+        self._load()
+        if len(sides):
+            self._relaxation.add_rows(rows, sides)
+
+    def _load(self) -> None:
         """Start a solver on the rows within reach."""
         seen = self._is_seen = self._distances <= self._reaches[-1]
         self._n_seen, n_ordinary = int(seen.sum()), int(seen[: len(self._ordinary.sides)].sum())
@@ -106,8 +136,6 @@ class FiniteProgram:
         self._relaxation = Relaxation(self._costs, basis, self._tolerance, n_ordinary)
         nearer = self._reaches[-2] if len(self._reaches) > 1 else -math.inf
         self._relaxation.add_rows(rows, sides, is_typical=self._distances[seen] > nearer)
-        if len(cut_sides):
-            self._relaxation.add_rows(cut_rows, cut_sides)
 
     def _answer(self, deadline: float, is_strict: bool) -> Claim:
         try:

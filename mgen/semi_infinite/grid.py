@@ -125,7 +125,7 @@ class Grid:
         sides = self.sides[triples]
         if self._may_have_huge_sides:
             sides = np.maximum(sides, -np.sort(np.abs(sides), axis=2)[:, :, 1:2])
-        return trial.allowed(self.rows[triples], sides).max(axis=(1, 2))
+        return trial.allowed(self.rows.take(triples, axis=0), sides).max(axis=(1, 2))
 
     def _local_minima(self, slack: Floats) -> Indices:
         """The points below their neighbours along every axis. A plateau counts once."""

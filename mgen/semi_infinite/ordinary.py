@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class Ordinary:
         identity = np.eye(n_variables)
         sides = np.concatenate([-b_ub, b_eq, -b_eq, self.lower, -self.upper])
         self._is_finite = np.isfinite(sides)
-        self._ends = np.cumsum([len(b_ub), len(b_eq), len(b_eq), n_variables])
+        self._starts = [0, *accumulate([len(b_ub), *[len(b_eq)] * 2, *[n_variables] * 2])]
         self.rows = np.concatenate([-A_ub, A_eq, -A_eq, identity, -identity])[self._is_finite]
         self.sides = sides[self._is_finite]
 
@@ -36,7 +37,7 @@ class Ordinary:
         """The objective's derivatives by b_ub, b_eq and the bounds, from the rows' multipliers."""
         full = np.zeros(len(self._is_finite))
         full[self._is_finite] = multipliers
-        at_most, above, below, lower, upper = np.split(full, self._ends)
+        at_most, above, below, lower, upper = (full[a:b] for a, b in pairwise(self._starts))
         return {"ineqlin": 0 - at_most, "eqlin": above - below, "lower": lower, "upper": 0 - upper}
 
 

@@ -122,3 +122,18 @@ def test_a_wrong_answer_of_the_lp_is_repaired_or_not_claimed(lie, can_repair, mo
         assert result.status == ("converged" if lie == "not optimal" else "stalled")
         assert (result.bound, result.ray) == (None, None)
         assert (result.objective is None) == (lie != "not optimal")
+
+
+@pytest.mark.parametrize("huge", [1e8, 1e12, 1e19])
+@pytest.mark.parametrize("size", [3, 6, 9])
+def test_huge_bounds_do_not_catch_a_ray_that_a_cut_removes(size, huge):
+    """Only the value at one point counts, so every relaxation without that point is unbounded."""
+    family = mgen.ForAll(lambda t: (t[:, None] ** np.arange(size), np.tan(t)), (0, 1))
+    result = mgen.solve_semi_infinite(0.3 ** np.arange(size), family, bounds=(-huge, huge))
+    assert (result.status, result.objective) == ("converged", pytest.approx(np.tan(0.3), abs=1e-7))
+
+
+def test_a_large_bound_makes_an_infimum_attained():
+    family = mgen.ForAll(lambda t: (np.c_[np.ones(len(t)), t**2], t), (0, 1))
+    result = mgen.solve_semi_infinite([1, 0], family, bounds=(-1e6, 1e6))
+    assert (result.objective, result.bound) == pytest.approx((2.5e-7, 2.5e-7), rel=1e-3)
