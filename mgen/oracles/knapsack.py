@@ -154,14 +154,11 @@ class KnapsackOracle(BoundedOracle):
             whole = weights.astype(np.int64)
             packings = pack_by_table(values, whole, int(room), threshold, self.n_columns)
             return Priced(self.columns(add_up_lots(packings, items, sizes, least)), exact=True)
-        if self._whole is not None:
-            weights, room = sizes.astype(np.int64) * self._whole[0][items], self._room_beside(least)
-            if room < 0:
-                return Priced([], exact=True)
+        if self._whole is not None and (room := self._room_beside(least)) < 0:
+            return Priced([], exact=True)
+        exact = weights if self._whole is None else sizes.astype(np.int64) * self._whole[0][items]
         deadline = time.perf_counter() + duals.seconds_left
-        packing, bound = pack_by_branching(
-            values[::-1].copy(), weights[::-1].copy(), room, deadline
-        )
+        packing, bound = pack_by_branching(values[::-1].copy(), exact[::-1].copy(), room, deadline)
         counts = add_up_lots(packing[None, ::-1].copy(), items, sizes, least)
         return self._answer(counts, threshold, bound)
 

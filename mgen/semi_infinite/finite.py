@@ -40,9 +40,7 @@ class FiniteProgram:
         self._sides = np.concatenate([ordinary.sides, *(sides for _, sides in samples)])
         self._units = variable_units(self._families, ordinary.rows, costs)
 
-        # How far from x = 0 each row starts to bind. It is negative where x = 0 violates the row.
-        lengths = np.abs(self._rows * self._units).max(axis=1)
-        self._distances = -self._sides / np.where(lengths > 0, lengths, np.inf)
+        self._distances = self._distances_of(self._rows, self._sides)
         forcing = np.sort(-self._distances[self._distances < 0])
         # The solver sees the rows up to the last of these distances.
         self._reaches = [_FAR * forcing[3 * len(forcing) // 4] if len(forcing) else 0.0]
@@ -112,11 +110,17 @@ class FiniteProgram:
         return np.concatenate([fixed, multipliers[self._n_seen :]])
 
     def _are_far_rows_idle(self, claim: Claim) -> bool:
-        """Whether the rows that came into reach last have no multiplier."""
+        """Whether no row as far as those that came into reach last has a multiplier."""
         if len(self._reaches) == 1:
             return False
-        is_far = self._distances[self._is_seen] > self._reaches[-2]
-        return not claim.multipliers[: self._n_seen][is_far].any()
+        used = claim.multipliers.nonzero()[0]
+        distances = self._distances_of(claim.rows[used], claim.sides[used])
+        return not (distances > self._reaches[-2]).any()
+
+    def _distances_of(self, rows: Floats, sides: Floats) -> Floats:
+        """How far from x = 0 each row starts to bind. It is negative where x = 0 violates it."""
+        lengths = np.abs(rows * self._units).max(axis=1)
+        return -sides / np.where(lengths > 0, lengths, np.inf)
 
     def _reach(self, reaches: list[float]) -> None:
         """Go on with other rows within reach, and the same cuts."""

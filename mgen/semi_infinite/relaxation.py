@@ -147,7 +147,8 @@ class Relaxation:
             if status != highs.ModelStatus.kUnbounded:
                 break
         else:
-            ray = np.array(self._model.getPrimalRay()[2])[self._first :]
+            model: Any = self._model  # highspy's type stubs lack this method
+            ray = np.array(model.getPrimalRay()[2])[self._first :]
             farkas = highs.without_noise(ray / (np.abs(ray).max() or 1.0)).clip(min=0)
             nothing = 0 * self._target
             return Claim(*self.problem, "infeasible", nothing, nothing, farkas / self._lengths)
