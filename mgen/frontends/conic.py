@@ -1,36 +1,44 @@
-"""A cone program as arrays, solved by Clarabel with an account of its error."""
+"""Clarabel on a scaled program: each answer is checked unscaled, and repaired by new units."""
 
 from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-import clarabel
 import numpy as np
-from scipy import sparse
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.tolerances import Tolerances
+from mgen.frontends.conic_program import ACCURACY, LEAST_SHARE, ConicRegion, Objective, with_entries
+from mgen.lp.clarabel import run_clarabel
 
-_STATUSES: dict[str, Any] = {
-    "Solved": "solved",
-    "AlmostSolved": "solved",
-    "PrimalInfeasible": "infeasible",
-    "DualInfeasible": "unbounded",
-}
-# Clarabel aims at the first number. Where it gets stuck short of that, the second must hold.
-_TOLERANCES = ((1e-11, 1e-8), (1e-8, 1e-6))
-_WANTED_ERROR = 1e-9
-_LARGEST_BOOST = 1e6
+_TARGETS = 1e-11, 1e-8  # Clarabel's tolerance. The second is for where it breaks down at the first
+_MOST_ROUNDS = 8
+_STEP = 1e5  # the most that one round shrinks a size, or enlarges the objective
+_NOISE_LEVELS = 0.0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4
 
 
 class ConicSolution(NamedTuple):
-    """The optimum lies between `bound` and `value`, to first order in the solver's residuals."""
+    """The optimum lies between `bound` and `value`, to first order in the solver's residuals.
+
+    Attributes
+    ----------
+    status : str
+        "solved": `values` are feasible, and `bound` is −inf unless `duals` are too. "infeasible"
+        and "unbounded": a ray proves it, the latter only if the region has a point.
+    sizes : array of shape (n_variables,)
+        The units in which the variables were solved.
+    cost_size : float
+        The objective's largest term, at those sizes.
+    """
 
     status: Literal["solved", "infeasible", "unbounded", "failed"]
     values: Floats
     duals: Floats
+    sizes: Floats
+    cost_size: float
     value: float = math.inf
     bound: float = -math.inf
 
@@ -40,64 +48,136 @@ class ConicSolution(NamedTuple):
         return self.value - self.bound
 
 
-@dataclass(frozen=True)
-class ConicProgram:
-    """min ½ xᵀ quadratic x + costs · x + offset, subject to sides − matrix @ x in the cones."""
+class ConicSolver:
+    """Minimises over `region`, with the variables in units of `sizes`, or unscaled for None."""
 
-    quadratic: sparse.csc_array
-    costs: Floats
-    offset: float
-    matrix: sparse.csc_array
-    sides: Floats
-    cones: list[Any]
+    def __init__(self, region: ConicRegion, sizes: Floats | None) -> None:
+        self.region, self.is_scaled = region, sizes is not None
+        self.sizes = np.ones(region.matrix.shape[1]) if sizes is None else sizes
+        units = None if sizes is None else region.cones.units(region.terms(sizes))
+        self._transform = region.cones.transform(units)
+        self._matrix, self._sides = region.matrix, region.sides
+        if self._transform is not None:
+            entries = region.matrix.data * self.sizes[region.entry_columns]
+            self._matrix = self._transform @ with_entries(region.matrix, entries)
+            self._matrix.sort_indices()
+            self._sides = self._transform @ region.sides
 
-    def solve(self, deadline: float = math.inf) -> ConicSolution:
-        """Raises TimeoutError at the `time.perf_counter()` deadline."""
-        sizes = np.abs(np.r_[self.costs, self.quadratic.data])
-        unit = float(sizes.max(initial=0.0)) or 1.0
-        for tolerances in _TOLERANCES:
-            solution = self._run(unit, tolerances, deadline)
-            if solution.status != "failed":
+    def solve(
+        self, objective: Objective, deadline: float = math.inf, enough: float = 0.0
+    ) -> ConicSolution:
+        """The best checked answer. Raises TimeoutError at the `time.perf_counter()` deadline.
+
+        Each round takes its units from the last one's point. A value below `enough` ends them.
+        """
+        solver, boost, n_misses = self, 1.0, 0
+        answers: list[ConicSolution] = []
+        for _ in range(_MOST_ROUNDS):
+            least_error = min((answer.error for answer in answers), default=math.inf)
+            for target in _TARGETS:
+                found, wanted = solver._run(objective, boost, target, deadline, self.sizes)
+                if found.status in ("infeasible", "unbounded"):
+                    return found
+                answers.append(found)
+                if found.error < math.inf:
+                    break
+            if found.error <= self._wanted_error(objective, found, boost):
                 break
-        size = abs(solution.value)
-        if (
-            solution.status == "solved"
-            and solution.error > _WANTED_ERROR * size
-            and size < unit / 8
-        ):
-            # Clarabel's tolerance is absolute for an objective below one, so enlarge it.
-            finer = self._run(max(size, unit / _LARGEST_BOOST), _TOLERANCES[0], deadline)
-            return finer if finer.error < solution.error else solution
-        return solution
+            if enough and found.value < enough:
+                break
+            is_sized = 1e-2 <= (wanted / solver.sizes).max(initial=0.0) <= 1e2
+            n_misses += (is_sized or least_error < math.inf) and found.error >= least_error / 10
+            if n_misses == 2:
+                break
+            size = max(abs(found.value), found.cost_size / _STEP)
+            if is_sized and boost == 1.0 and found.error < math.inf and size < found.cost_size / 8:
+                # Clarabel's tolerance is absolute for an objective below one, so enlarge it.
+                boost = found.cost_size / size
+            else:
+                solver, boost = ConicSolver(self.region, wanted), 1.0
+        return min(answers, key=lambda answer: (answer.error, answer.value))
 
-    def _run(self, unit: float, tolerances: tuple[float, float], deadline: float) -> ConicSolution:
-        settings = clarabel.DefaultSettings()
-        settings.verbose = False
-        settings.time_limit = max(deadline - time.perf_counter(), 0.0)
-        for name in ("tol_gap_abs", "tol_gap_rel", "tol_feas"):
-            setattr(settings, name, tolerances[0])
-            setattr(settings, f"reduced_{name}", tolerances[1])
-        triangle = self.quadratic / unit
-        columns = np.arange(triangle.shape[1]).repeat(np.diff(triangle.indptr))
-        if (triangle.indices > columns).any():
-            triangle = sparse.triu(triangle, format="csc")
-        raw = clarabel.DefaultSolver(
-            triangle, self.costs / unit, self.matrix, self.sides, self.cones, settings
-        ).solve()
-        if str(raw.status) == "MaxTime":
+    def _wanted_error(self, objective: Objective, found: ConicSolution, boost: float) -> float:
+        """An error that another round would not lessen, or that is too small to matter."""
+        size = abs(found.value)
+        if size == math.inf:
+            return 0.0
+        if size * boost >= found.cost_size / 8:
+            return ACCURACY * size
+        # Where the optimum is zero, no share of it can be reached. min q x² − c x is about c² / q.
+        linear, curved = objective.largest_terms(self.sizes)
+        natural = linear * linear / max(linear, curved) if linear else curved
+        return max(Tolerances.optimality * size, Tolerances.rounding * natural)
+
+    def _run(
+        self, objective: Objective, boost: float, target: float, deadline: float, first: Floats
+    ) -> tuple[ConicSolution, Floats]:
+        """One checked answer, and the sizes to try next. `first` are those of the first round."""
+        region, sizes, quadratic = self.region, self.sizes, objective.quadratic
+        cost_size = objective.size_at(sizes)
+        unit = (cost_size or 1.0) / boost
+        raw = run_clarabel(
+            with_entries(quadratic, objective.curvatures(sizes) / unit),
+            objective.costs * sizes / unit,
+            self._matrix,
+            self._sides,
+            region.cones.for_clarabel(),
+            deadline - time.perf_counter(),
+            **dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), target),
+            tol_infeas_rel=target / 100,
+        )
+        status = str(raw.status)
+        if status == "MaxTime":
             raise TimeoutError
-        status = _STATUSES.get(str(raw.status), "failed")
-        values, duals = np.array(raw.x), unit * np.array(raw.z)
-        if status != "solved":
-            return ConicSolution(status, values, duals)
+        point, multipliers = np.array(raw.x), np.array(raw.z)
+        values, duals = sizes * point, unit * self._unscaled(multipliers)
+        failed = ConicSolution("failed", values, duals, sizes, cost_size)
+        if not math.isfinite(values.sum() + duals.sum()):
+            return failed, sizes * _STEP
+
+        if status.endswith("PrimalInfeasible"):
+            if _holds_without_noise(multipliers, self._is_refutation):
+                return failed._replace(status="infeasible"), sizes
+            # The ray shows only that some variable with a residual must be far above its size.
+            return failed, _enlarged(sizes, region.prices(duals)[0] * sizes)
+        if status.endswith("DualInfeasible"):
+            if _holds_without_noise(point, lambda ray: region.is_endless(sizes * ray, objective)):
+                return failed._replace(status="unbounded"), sizes
+            return failed, _enlarged(sizes, point)
+        wanted = np.maximum(np.abs(values), sizes / _STEP)
+        if not region.contains(values, sizes):
+            return failed, wanted
 
         # Neither side is exactly feasible, so each objective is charged for its residual.
-        curvature = self.quadratic @ values
-        primal_residual = self.matrix @ values + np.array(raw.s) - self.sides
-        dual_residual = curvature + self.costs + self.matrix.T @ duals
-        value = (0.5 * curvature + self.costs) @ values + np.abs(primal_residual) @ np.abs(duals)
-        bound = -0.5 * curvature @ values - self.sides @ duals
-        bound = min(bound - np.abs(dual_residual) @ np.abs(values), value)
-        return ConicSolution(
-            status, values, duals, float(value + self.offset), float(bound + self.offset)
-        )
+        curvature, (prices, terms) = quadratic @ values, region.prices(duals)
+        primal_residual = np.abs(self._matrix @ point + np.array(raw.s) - self._sides)
+        dual_residual = np.abs(curvature + objective.costs + prices)
+        value = (0.5 * curvature + objective.costs) @ values + objective.offset
+        value += unit * (primal_residual @ np.abs(multipliers))
+        bound = objective.offset - 0.5 * curvature @ values - region.sides @ duals
+        bound = min(bound - dual_residual @ np.abs(values), value)
+        # A size that shrank, while the others did not, must not excuse a negative reduced cost.
+        reach = np.maximum(sizes, first * min((sizes / first).max(initial=0.0), 1.0))
+        terms += np.abs(objective.costs) + np.abs(curvature) + LEAST_SHARE * unit * boost / reach
+        if (dual_residual > ACCURACY * terms).any() or not region.cones.contain_duals(
+            duals, ACCURACY
+        ):
+            bound = -math.inf
+        return failed._replace(status="solved", value=float(value), bound=float(bound)), wanted
+
+    def _unscaled(self, multipliers: Floats) -> Floats:
+        return multipliers if self._transform is None else multipliers @ self._transform
+
+    def _is_refutation(self, multipliers: Floats) -> bool:
+        return self.region.is_refuted_by(self._unscaled(multipliers))
+
+
+def _holds_without_noise(ray: Floats, is_proof: Callable[[Floats], Any]) -> bool:
+    """An interior point's ray is tiny where it should be zero, and a proof needs the zeros."""
+    shares = np.abs(ray) / (np.abs(ray).max(initial=0.0) or 1.0)
+    return any(is_proof(np.where(shares > noise, ray, 0.0)) for noise in _NOISE_LEVELS)
+
+
+def _enlarged(sizes: Floats, direction: Floats) -> Floats:
+    shares = np.abs(direction) / (np.abs(direction).max(initial=0.0) or 1.0)
+    return sizes * np.maximum(_STEP * shares, 1.0)

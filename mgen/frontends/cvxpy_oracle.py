@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
+import logging
 import math
-import threading
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import clarabel
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
@@ -19,13 +18,16 @@ from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import Priced, PricingOracle
-from mgen.frontends.conic import ConicSolution
+from mgen.contracts.tolerances import Tolerances
+from mgen.frontends.conic import ConicSolution, ConicSolver
+from mgen.frontends.conic_program import LEAST_SHARE, ConicRegion, Objective, with_entries
 from mgen.frontends.cvxpy_arrays import Compiled, affine_vector
+from mgen.frontends.cvxpy_parts import DISCRETE, check_parts, discrete_part
+from mgen.frontends.cvxpy_points import Points
 from mgen.frontends.mip_oracle import MipOracle, check_row_count, unbounded_error
-from mgen.lp.polyhedron import AffineMap
+from mgen.lp.polyhedron import AffineMap, Polyhedron
 
-_CONE_ARGUMENTS = ("dim", "α", "dim2")
-_EVALUATION = threading.Lock()  # oracles in different threads may share variables
+logger = logging.getLogger("mgen")
 
 
 class CvxpyOracle(PricingOracle[Column, Duals]):
@@ -45,137 +47,169 @@ class CvxpyOracle(PricingOracle[Column, Duals]):
     """
 
     def __init__(self, constraints: Sequence[Any] = (), *, cost: Any, coefficients: Any) -> None:
-        self._cost = cp.Expression.cast_to_const(cost)
-        self._coefficients = affine_vector(coefficients, "coefficients")
-        if not (self._cost.is_scalar() and self._cost.is_dcp()):
+        cost = cp.Expression.cast_to_const(cost)
+        coefficients = affine_vector(coefficients, "coefficients")
+        if not (cost.is_scalar() and cost.is_real() and cost.is_dcp()):
             raise ValueError(
                 "cost must be one convex or concave expression, by CVXPY's rules (DCP)"
             )
-        self._sign = 1.0 if self._cost.is_convex() else -1.0
-        objective = self._cost if self._sign > 0 else -self._cost
-        problem = cp.Problem(cp.Minimize(objective), list(constraints))
+        sign = 1.0 if cost.is_convex() else -1.0
+        problem = cp.Problem(cp.Minimize(cost if sign > 0 else -cost), list(constraints))
+        check_parts(problem, coefficients, "CvxpyOracle", DISCRETE)
         if not problem.is_dcp():
             raise ValueError("the pricing constraints are not convex by CVXPY's rules (DCP)")
-        variables = {v.id: v for v in problem.variables() + self._coefficients.variables()}
-        self._variables = {variable.name(): variable for variable in variables.values()}
-        if len(self._variables) < len(variables):
-            raise ValueError("two variables have one name, so a payload could not tell them apart")
+        variables = list({v.id: v for v in problem.variables() + coefficients.variables()}.values())
+        is_linear = _is_piecewise_linear(problem, variables)
+        if not is_linear and (part := discrete_part(problem, coefficients)):
+            raise ValueError(f"a pricing problem with {part} must be piecewise linear")
 
-        exposed = affine_vector([self._coefficients, *variables.values()], "every variable")
-        is_linear = problem.is_qp() and objective.is_pwl()
-        if not is_linear and any(map(_is_integer, variables.values())):
-            raise ValueError("a pricing problem with integer variables must be piecewise linear")
+        outputs = affine_vector([coefficients, *variables], "every variable")
         solver = cp.SCIPY if is_linear else cp.CLARABEL
-        compiled = Compiled(objective, problem.constraints, exposed, solver)
-        self._rows, self._entries = np.split(compiled.exposed, [self._coefficients.size])
-        self._linear = self._linear_oracle(compiled) if is_linear else None
-        if not is_linear:
-            self._program = compiled.conic_program()
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self._linear is not None:
-            return vars(self)
-        # Clarabel's cones cannot be pickled, so their kinds and sizes stand in for them.
-        cones = [
-            (type(cone).__name__, [getattr(cone, n) for n in _CONE_ARGUMENTS if hasattr(cone, n)])
-            for cone in self._program.cones
-        ]
-        return {**vars(self), "_program": dataclasses.replace(self._program, cones=cones)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if self._linear is None:
-            cones = [getattr(clarabel, kind)(*sizes) for kind, sizes in self._program.cones]
-            self._program = dataclasses.replace(self._program, cones=cones)
+        compiled = Compiled(problem.objective.expr, problem.constraints, outputs, solver)
+        self._points = points = Points(compiled, variables, cost, sign)
+        self._oracle: _Linear | _Conic = (
+            _Linear(compiled.polyhedron(), points)
+            if is_linear
+            else _Conic(compiled.conic_region(), points)
+        )
 
     def price(self, duals: Duals) -> Priced[Column]:
-        check_row_count(self.name, len(self._rows), duals)
-        weight = self._sign * duals.cost_weight
-        if weight < 0 and not self._cost.is_affine():
+        check_row_count(self.name, len(self._points.coefficients.constants), duals)
+        if self._points.sign * duals.cost_weight < 0 and not self._points.has_affine_cost:
             raise OracleError(
                 f"the cost of oracle {self.name} must be convex when the master minimises, and "
                 "concave when it maximises"
             )
-        if self._linear is not None:
-            priced = self._linear.price(duals)
-            columns = [self._column(column.payload) for column in priced.columns]
-            return Priced(columns, exact=priced.exact, reduced_cost_bound=priced.reduced_cost_bound)
+        return self._oracle.price(duals)
 
-        try:
-            return self._price_by_clarabel(weight, duals)
-        except TimeoutError:
-            return Priced([])
-
-    def _price_by_clarabel(self, weight: float, duals: Duals) -> Priced[Column]:
-        deadline = time.perf_counter() + duals.seconds_left
-        solution = self._solve(weight, duals.rows, deadline)
-        if solution.status == "infeasible":
-            return Priced([], reduced_cost_bound=math.inf)
-        column = self._column(solution.values)
-        if not math.isfinite(column.cost):
-            # A ray ignores the cost, and may reach the edge of its domain. A little cost does not.
-            weight = max(weight, 1e-6 * float(np.abs(duals.rows).max()))
-            column = self._column(self._solve(weight, duals.rows, deadline).values)
-        found = duals.reduced_cost(column.cost, column.coefficients)
-        return Priced([column], reduced_cost_bound=min(solution.bound - duals.block_dual, found))
+    def revalidate(self, column: Column) -> Column | None:
+        """The column of the point in this one's payload, if the constraints allow that point."""
+        return self._oracle.revalidate(column)
 
     def load(self, payload: Mapping[str, Any]) -> None:
         """Give the variables the values in a column's payload."""
-        for name, value in payload.items():
-            self._variables[name].save_value(value)
-
-    def _linear_oracle(self, compiled: Compiled) -> MipOracle:
-        costs = sparse.csr_array(self._sign * compiled.costs[None])
-        rows = sparse.eye_array(len(compiled.costs), format="csr")[self._rows]
-        return _Linear(
-            compiled.polyhedron(),
-            AffineMap(costs, np.array([self._sign * compiled.offset])),
-            AffineMap(rows, np.zeros(len(self._rows))),
-        )
-
-    def _solve(self, weight: float, rows: Floats, deadline: float) -> ConicSolution:
-        program = self._program
-        costs = weight * program.costs
-        costs[self._rows] -= rows
-        solution = dataclasses.replace(
-            program,
-            quadratic=weight * program.quadratic,
-            costs=costs,
-            offset=weight * program.offset,
-        ).solve(deadline)
-        if solution.status == "unbounded":
-            raise unbounded_error(self.name)
-        if solution.status == "failed":
-            raise OracleError(
-                f"Clarabel could not solve the pricing problem of oracle {self.name}. Give its "
-                "variables bounds, and look for numbers of very different sizes"
-            )
-        return solution
-
-    def _column(self, values: Floats) -> Column:
-        """The column at the solver's point, evaluated afresh: the solver's cost may have slack."""
-        entries, payload = values[self._entries], {}
-        for name, variable in self._variables.items():
-            value, entries = (
-                entries[: variable.size].reshape(variable.shape),
-                entries[variable.size :],
-            )
-            if _is_integer(variable):
-                value = np.where(np.abs(value - value.round()) < 1e-6, value.round() + 0.0, value)
-            elif variable.is_nonneg():
-                value = np.maximum(value, 0.0)
-            payload[name] = value
-        with _EVALUATION, np.errstate(all="ignore"):
-            self.load(payload)
-            cost = np.asarray(self._cost.value).item()
-            return Column(cost, self._coefficients.value, payload=payload)
+        self._points.load(payload)
 
 
 class _Linear(MipOracle):
+    """The piecewise linear problem, for HiGHS."""
+
+    def __init__(self, region: Polyhedron, points: Points) -> None:
+        self._points, objective = points, points.objective
+        costs = sparse.csr_array(points.sign * objective.costs[None])
+        cost = AffineMap(costs, np.array([points.sign * objective.offset]))
+        super().__init__(region, cost, points.coefficients)
+
     @property
     def name(self) -> str:
         return CvxpyOracle.__name__
 
+    def column(self, values: Floats) -> Column:
+        return self._points.column(values)
 
-def _is_integer(variable: Any) -> bool:
-    return bool(variable.attributes["integer"] or variable.attributes["boolean"])
+    def values_in(self, payload: Any) -> Floats | None:
+        """The payload's point, with the cheapest values for the variables that CVXPY added."""
+        values = self._points.stated_values(payload)
+        if values is None or not (is_added := np.isnan(values)).any():
+            return values
+        region = self.region
+        lower, upper = (np.where(is_added, ends, values) for ends in (region.lower, region.upper))
+        rest = MipOracle(replace(region, lower=lower, upper=upper), self.cost, self.coefficients)
+        found = rest.price(Duals(0 * self.coefficients.constants, self._points.sign)).columns
+        return found[0].payload if found else None
+
+
+class _Conic:
+    """Any other convex problem, for Clarabel."""
+
+    def __init__(self, region: ConicRegion, points: Points) -> None:
+        self._points, self._transposed = points, points.coefficients.matrix.T.tocsr()
+        sizes = region.likely_sizes(points.objective, points.coefficients.matrix)
+        self._solver = ConicSolver(region, sizes)
+
+    def price(self, duals: Duals) -> Priced[Column]:
+        try:
+            return self._price(duals, time.perf_counter() + duals.seconds_left)
+        except TimeoutError:
+            return Priced([])
+
+    def revalidate(self, column: Column) -> Column | None:
+        points, region, sizes = self._points, self._solver.region, self._solver.sizes
+        if (stated := points.stated_values(column.payload)) is None:
+            return None
+        # The variables that CVXPY added have no values. With the others fixed there may be no
+        # interior point, so find the nearest point: min t with |x − stated| ≤ t · sizes.
+        known = np.flatnonzero(~np.isnan(stated))
+        sizes = np.fmax(np.abs(stated), LEAST_SHARE * sizes)
+        picks = sparse.eye_array(len(sizes), format="csr")[known]
+        radii = sparse.csr_array(-sizes[known, None])
+        around = ConicRegion(
+            sparse.block_array(
+                [[region.matrix, None], [picks, radii], [-picks, radii]], format="csc"
+            ),
+            np.r_[region.sides, stated[known], -stated[known]],
+            region.cones.extended(0, 2 * len(known)),
+        )
+        distance = Objective.linear(np.r_[0 * sizes, 1.0])
+        nearest = ConicSolver(around, np.r_[sizes, 1.0]).solve(distance)
+        if nearest.value > Tolerances.claim / 10:
+            return None
+        values = np.where(np.isnan(stated), nearest.values[:-1], stated)
+        if not region.contains(values, np.maximum(sizes, nearest.sizes[:-1])):
+            return None
+        found = points.column(values.clip(*region.bounds))
+        return found if math.isfinite(found.cost) else None
+
+    def _price(self, duals: Duals, deadline: float) -> Priced[Column]:
+        weight = self._points.sign * duals.cost_weight
+        solution = self._solve(weight, duals.rows, deadline)
+        if solution.status == "unbounded":
+            solution = self._solve(0.0, 0 * duals.rows, deadline)
+            if solution.status == "solved":
+                raise unbounded_error(CvxpyOracle.__name__)
+        if solution.status == "infeasible":
+            return Priced([], reduced_cost_bound=math.inf)
+        if solution.status != "solved":
+            logger.warning("CvxpyOracle: Clarabel found neither a point nor a proof of none")
+            return Priced([])
+        columns = self._columns(solution)
+        if not columns and not weight:
+            # A ray ignores the cost, and may reach the edge of its domain. A little cost does not.
+            own_size = self._points.objective.size_at(solution.sizes) or 1.0
+            weight = Tolerances.claim * (solution.cost_size or 1.0) / own_size
+            columns = self._columns(self._solve(weight, duals.rows, deadline))
+        found = [duals.reduced_cost(column.cost, column.coefficients) for column in columns]
+        bound = min([solution.bound - duals.block_dual, *found])
+        return Priced(columns, reduced_cost_bound=bound if bound > -math.inf else None)
+
+    def _solve(self, weight: float, rows: Floats, deadline: float) -> ConicSolution:
+        own, constants = self._points.objective, self._points.coefficients.constants
+        objective = Objective(
+            with_entries(own.quadratic, weight * own.quadratic.data),
+            weight * own.costs - self._transposed @ rows,
+            weight * own.offset - rows @ constants,
+        )
+        return self._solver.solve(objective, deadline)
+
+    def _columns(self, solution: ConicSolution) -> list[Column]:
+        """The solution's column, unless its cost is not finite."""
+        if solution.status != "solved":
+            return []
+        region, values = self._solver.region, solution.values
+        # With a huge weight, a master could make much of a value that should be zero.
+        is_noise = np.abs(values) < Tolerances.feasibility / 10 * solution.sizes
+        tidy = np.where(is_noise, 0.0, values).clip(*region.bounds)
+        is_tidy_feasible = np.array_equal(tidy, values) or region.contains(tidy, solution.sizes)
+        for point in [tidy, values] if is_tidy_feasible else [values]:
+            if math.isfinite((column := self._points.column(point)).cost):
+                return [column]
+        return []
+
+
+def _is_piecewise_linear(problem: cp.Problem, variables: list[cp.Variable]) -> bool:
+    continuous = [each for each in problem.constraints if not isinstance(each, cp.FiniteSet)]
+    return bool(
+        problem.objective.expr.is_pwl()
+        and cp.Problem(problem.objective, continuous).is_qp()
+        and not any(v.attributes["PSD"] or v.attributes["NSD"] for v in variables)
+    )

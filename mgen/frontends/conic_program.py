@@ -1,0 +1,157 @@
+"""A cone program as arrays, and the check of each claim about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from mgen.contracts.arrays import Floats
+from mgen.contracts.tolerances import Tolerances, without_rounding
+from mgen.frontends.cones import Cones
+from mgen.lp.polyhedron import Polyhedron
+from mgen.lp.scaling import is_ordinary, units_of
+
+# An interior point is accurate to this share of a sum's terms. It never reaches zero, so a value
+# counts there as at least a hundredth of its likely size: 1e-7 · 1e-2 is the usual tolerance.
+ACCURACY = Tolerances.claim / 10
+LEAST_SHARE = Tolerances.feasibility / ACCURACY
+_ORDINARY_SIDES = 1e-5, 1e5
+
+
+@dataclass(frozen=True)
+class Objective:
+    """½ xᵀ quadratic x + costs · x + offset."""
+
+    quadratic: sparse.csc_array
+    costs: Floats
+    offset: float = 0.0
+
+    def curvatures(self, sizes: Floats) -> Floats:
+        """The stored entries of `quadratic`, with the variables in units of `sizes`."""
+        quadratic = self.quadratic
+        return quadratic.data * sizes[quadratic.indices] * sizes.repeat(np.diff(quadratic.indptr))
+
+    def largest_terms(self, sizes: Floats) -> tuple[float, float]:
+        """Of the linear and of the quadratic part, where the variables have these sizes."""
+        linear, curved = self.costs * sizes, self.curvatures(sizes)
+        return float(np.abs(linear).max(initial=0.0)), float(np.abs(curved).max(initial=0.0))
+
+    def size_at(self, sizes: Floats) -> float:
+        """The largest term of all."""
+        return max(self.largest_terms(sizes))
+
+    @classmethod
+    def linear(cls, costs: Floats) -> Objective:
+        """costs · x."""
+        return cls(sparse.csc_array((len(costs), len(costs))), costs)
+
+
+@dataclass(frozen=True)
+class ConicRegion:
+    """The points x for which sides − matrix @ x is in the cones."""
+
+    matrix: sparse.csc_array
+    sides: Floats
+    cones: Cones
+
+    def contains(self, values: Floats, sizes: Floats) -> bool:
+        """Whether each row holds, to the accuracy of its own terms. `sizes` are the variables'."""
+        terms = self.terms(np.abs(values) + LEAST_SHARE * sizes)
+        return self.cones.contain(self.sides - self.matrix @ values, ACCURACY * terms)
+
+    def terms(self, sizes: Floats) -> Floats:
+        """The size of each row, where the variables have these sizes."""
+        return self._magnitudes @ sizes + np.abs(self.sides)
+
+    def prices(self, duals: Floats) -> tuple[Floats, Floats]:
+        """matrixᵀ duals, and the size of its terms."""
+        matrix = self.matrix
+        products, count = matrix.data * duals[matrix.indices], matrix.shape[1]
+        return (
+            np.bincount(self.entry_columns, products, count),
+            np.bincount(self.entry_columns, np.abs(products), count),
+        )
+
+    def is_refuted_by(self, ray: Floats) -> bool:
+        """Whether this is a Farkas ray: in the dual cones, matrixᵀ ray = 0 and sides · ray < 0."""
+        tolerance = Tolerances.feasibility
+        return bool(
+            self.sides @ ray < -ACCURACY * (np.abs(self.sides) @ np.abs(ray))
+            and not without_rounding(*self.prices(ray), tolerance).any()
+            and self.cones.contain_duals(ray, tolerance)
+        )
+
+    def is_endless(self, ray: Floats, objective: Objective) -> bool:
+        """Whether the objective falls without end along `ray`, from any point of the region."""
+        tolerance, sizes, quadratic = Tolerances.feasibility, np.abs(ray), objective.quadratic
+        return bool(
+            objective.costs @ ray < -ACCURACY * (np.abs(objective.costs) @ sizes)
+            and not without_rounding(quadratic @ ray, abs(quadratic) @ sizes, tolerance).any()
+            and self.cones.contain(-(self.matrix @ ray), tolerance * (self._magnitudes @ sizes))
+        )
+
+    def likely_sizes(
+        self, objective: Objective, outputs: sparse.csr_array | None = None
+    ) -> Floats | None:
+        """The variables' units, or None if all data are of ordinary size.
+
+        They are those of an LP with one row for each cone. The objective, its gradient and any
+        further `outputs` are rows too, since only they may tie a variable to the others.
+        """
+        matrix, cones, sides = self.matrix, self.cones, np.abs(self.sides)
+        (n_rows, n_variables), entries = matrix.shape, self._magnitudes.data
+        totals = [np.bincount(places, entries) for places in (matrix.indices, self.entry_columns)]
+        if outputs is not None:
+            totals.append(np.bincount(outputs.indices, np.abs(outputs.data)))
+        if (
+            is_ordinary(np.concatenate(totals)).all()
+            and sides.min(where=sides > 0, initial=1.0) >= _ORDINARY_SIDES[0]
+            and sides.max(initial=0.0) <= _ORDINARY_SIDES[1]
+        ):
+            return None
+        merge = sparse.csr_array((np.ones(n_rows), (cones.owners, np.arange(n_rows))))
+        upper = np.where(cones.is_linear, self.sides, np.bincount(cones.owners, sides, n_rows))
+        merge.resize(n_rows, n_rows)
+        ties = [objective.quadratic, sparse.csr_array(objective.costs[None])]
+        rows = [merge @ self._magnitudes, *ties, *([] if outputs is None else [outputs])]
+        stacked = sparse.csr_array(sparse.vstack(rows))
+        row_lower, row_upper = np.full((2, stacked.shape[0]), [[-np.inf], [np.inf]])
+        row_lower[:n_rows], row_upper[:n_rows] = np.where(cones.is_equality, upper, -np.inf), upper
+        row_upper[n_rows:][:n_variables] = np.abs(objective.costs)
+        row_upper[np.diff(stacked.indptr) == 0], row_lower[np.diff(stacked.indptr) == 0] = 0, 0
+        free = np.full(n_variables, np.inf)
+        linear = Polyhedron(stacked, row_lower, row_upper, -free, free, np.zeros(n_variables, bool))
+        return units_of(linear, keep_ordinary=False).variables
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The limits that linear rows with a single entry set on each variable."""
+        matrix, cones = self.matrix, self.cones
+        is_single = cones.is_linear & (np.bincount(matrix.indices, minlength=len(self.sides)) == 1)
+        chosen = is_single[matrix.indices]
+        rows, columns = matrix.indices[chosen], self.entry_columns[chosen]
+        entries = matrix.data[chosen]
+        limits, is_equality = self.sides[rows] / entries, cones.is_equality[rows]
+        lower, upper = np.full((2, matrix.shape[1]), [[-np.inf], [np.inf]])
+        np.maximum.at(lower, columns, np.where(is_equality | (entries < 0), limits, -np.inf))
+        np.minimum.at(upper, columns, np.where(is_equality | (entries > 0), limits, np.inf))
+        return lower, upper
+
+    @cached_property
+    def entry_columns(self) -> np.ndarray:
+        """The column of each stored entry."""
+        return np.arange(self.matrix.shape[1]).repeat(np.diff(self.matrix.indptr))
+
+    @cached_property
+    def _magnitudes(self) -> sparse.csc_array:
+        return with_entries(self.matrix, np.abs(self.matrix.data))
+
+
+def with_entries(matrix: sparse.csc_array, entries: Floats) -> sparse.csc_array:
+    """The same pattern with other entries. SciPy's constructor would check the pattern again."""
+    twin = object.__new__(type(matrix))
+    vars(twin).update(vars(matrix), data=entries)
+    return twin
