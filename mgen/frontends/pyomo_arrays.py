@@ -7,14 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from pyomo.core import Block, Constraint, Objective, Suffix, value
-from pyomo.core.base.block import BlockData
-from pyomo.core.base.component import ActiveComponent
+from pyomo.core import value
 from pyomo.core.base.indexed_component import IndexedComponent
 from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.tolerances import Tolerances, without_rounding
 from mgen.lp.polyhedron import AffineMap, Polyhedron
 
 
@@ -76,31 +75,11 @@ class LinearReader:
         bodies = self.affine_map(numbers)
         sides = np.reshape([self._sides[number] for number in numbers], (-1, 2)).T
         domains = np.reshape([_domain(variable) for variable in self.variables], (-1, 3)).T
-        row_lower, row_upper = sides - bodies.constants
+        sides = Tolerances.with_infinities(sides)
+        row_lower, row_upper = without_rounding(sides - bodies.constants, np.abs(bodies.constants))
         lower, upper, is_integer = domains.astype(float)
-        return Polyhedron(bodies.matrix, row_lower, row_upper, lower, upper, is_integer > 0)
-
-
-def active_constraints(model: Any) -> list[Any]:
-    """The constraints of a model and its sub-blocks. Refuses what would otherwise be ignored."""
-    if not isinstance(model, BlockData):
-        raise TypeError(f"the model must be a Pyomo model or block, not {type(model).__name__}")
-    if not model.parent_component().is_constructed():
-        raise ValueError("the model is abstract: pass model.create_instance(data)")
-    for kind in model.collect_ctypes(active=True) - {Block, Constraint, Objective, Suffix}:
-        if issubclass(kind, ActiveComponent):
-            raise ValueError(
-                f"the model has an active {kind.__name__}: transform it to linear constraints"
-            )
-    return list(model.component_data_objects(Constraint, active=True))
-
-
-def only_objective(model: Any) -> Any:
-    """The active objective, or None."""
-    objectives = list(model.component_data_objects(Objective, active=True))
-    if len(objectives) > 1:
-        raise ValueError(f"the model has {len(objectives)} active objectives: keep one")
-    return objectives[0] if objectives else None
+        region = Polyhedron(bodies.matrix, row_lower, row_upper, lower, upper, is_integer > 0)
+        return region.normalized()
 
 
 def members(given: Any, what: str) -> list[Any]:
@@ -131,5 +110,8 @@ def _domain(variable: Any) -> tuple[float, float, bool]:
     if variable.fixed:
         return value(variable), value(variable), False
     if not (variable.is_continuous() or variable.is_integer()):
-        raise ValueError(f"the domain of {variable} is neither an interval nor a range of integers")
+        raise ValueError(
+            f"the domain of {variable}, {variable.domain}, is neither an interval nor a range of "
+            "consecutive integers. Write it with integer variables and constraints"
+        )
     return *_interval(*variable.bounds), variable.is_integer()

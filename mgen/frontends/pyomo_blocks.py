@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
 from pyomo.core import Block, Constraint, maximize
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.indexed_component import IndexedComponent
 
 from mgen.decomposition.model import BlockModel
-from mgen.frontends.pyomo_arrays import LinearReader, active_constraints, members, only_objective
+from mgen.frontends.pyomo_arrays import LinearReader, members
+from mgen.frontends.pyomo_parts import Parts, active_in
 
 
 def read_blocks(model: Any, blocks: Any) -> tuple[BlockModel, list[Any]]:
     """The arrays, and the Pyomo variables in their order. `blocks` is as for `solve_model`."""
-    constraints, objective = active_constraints(model), only_objective(model)
+    parts = Parts(model)
+    constraints, objective = parts.constraints, parts.only_objective()
     if blocks is None:
-        blocks = list(model.component_data_objects(Block, active=True, descend_into=False))
+        blocks = active_in(model, Block)
     elif isinstance(blocks, Mapping):
         blocks = blocks.values()
     elif isinstance(blocks, IndexedComponent | str) or not isinstance(blocks, Iterable):
@@ -44,14 +45,11 @@ def read_blocks(model: Any, blocks: Any) -> tuple[BlockModel, list[Any]]:
     numbers = reader.read_constraints(constraints)
     goal = reader.read(0.0 if objective is None else objective.expr, "the objective")
     region, costs = reader.polyhedron(numbers), reader.affine_map([goal])
-    # What is left of a side, once a constant that equals it is taken off, is rounding.
-    sides = np.array([region.row_lower, region.row_upper])
-    sides[np.abs(sides) <= 1e-14 * np.abs(reader.affine_map(numbers).constants)] = 0.0
     arrays = BlockModel(
         costs.matrix.toarray()[0],
         region.matrix,
-        sides[0],
-        sides[1],
+        region.row_lower,
+        region.row_upper,
         list(row_blocks.values()),
         lower=region.lower,
         upper=region.upper,
@@ -67,7 +65,7 @@ def _constraints_in(block: Any) -> list[Any]:
     found = []
     for member in members(block, "a block"):
         if isinstance(member, BlockData):
-            found += active_constraints(member) if member.active else []
+            found += Parts(member).constraints if member.active else []
         elif getattr(member, "ctype", None) is not Constraint:
             raise TypeError(f"a block must hold Pyomo constraints, not {type(member).__name__}")
         elif member.active:

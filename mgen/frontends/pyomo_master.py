@@ -14,15 +14,10 @@ from pyomo.core.expr.numvalue import is_potentially_variable
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block
-from mgen.frontends.pyomo_arrays import (
-    LinearReader,
-    active_constraints,
-    members,
-    only_objective,
-    write_values,
-)
+from mgen.frontends.pyomo_arrays import LinearReader, members, write_values
+from mgen.frontends.pyomo_parts import Parts
 from mgen.loop.result import Result
-from mgen.lp.polyhedron import Polyhedron
+from mgen.lp.polyhedron import Polyhedron, is_empty
 from mgen.masters.linear import LinearMaster, variables_in
 
 
@@ -65,7 +60,8 @@ class PyomoMaster(LinearMaster):
         max_total_weight: float | None = None,
         min_column_cost: float | None = None,
     ) -> None:
-        others = {id(constraint): constraint for constraint in active_constraints(model)}
+        parts = Parts(model)
+        others = {id(constraint): constraint for constraint in parts.constraints}
         linking = members(rows, "rows")
         for row in linking:
             _check_linking(row, is_available=others.pop(id(row), None) is not None)
@@ -73,7 +69,7 @@ class PyomoMaster(LinearMaster):
             raise ValueError("rows is empty: name the constraints that generated columns enter")
         if not isinstance(getattr(model, "dual", Suffix()), Suffix):
             raise ValueError("model.dual must be a Suffix, since the duals are written there")
-        stated = only_objective(model)
+        stated = parts.only_objective()
 
         self.model = model
         self.constraints = [*linking, *others.values()]
@@ -122,12 +118,12 @@ class PyomoMaster(LinearMaster):
                 "master needs duals. For mgen.solve_integer pass allow_integers=True, or else "
                 "relax: pyo.TransformationFactory('core.relax_integer_vars').apply_to(model)"
             )
-        for owners, is_empty in (
-            (self.model_variables, region.lower > region.upper),
-            (self.constraints, region.row_lower > region.row_upper),
+        for owners, has_no_value in (
+            (self.model_variables, is_empty(region.lower, region.upper)),
+            (self.constraints, is_empty(region.row_lower, region.row_upper)),
         ):
-            if is_empty.any():
-                raise ValueError(f"{owners[is_empty.argmax()]} has a lower bound above its upper")
+            if has_no_value.any():
+                raise ValueError(f"{owners[has_no_value.argmax()]} has no value within its bounds")
 
 
 def _check_linking(row: Any, is_available: bool) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from pyomo.core import Var
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.frontends.mip_oracle import MipOracle
-from mgen.frontends.pyomo_arrays import LinearReader, active_constraints, members, write_values
+from mgen.frontends.pyomo_arrays import LinearReader, members, write_values
+from mgen.frontends.pyomo_parts import Parts
 
 
 class PyomoOracle(MipOracle):
@@ -22,7 +22,8 @@ class PyomoOracle(MipOracle):
     Parameters
     ----------
     model : Pyomo model or block
-        Its constraints say what a column may be. An objective in it is not used.
+        Its constraints say what a column may be, even if the block itself is deactivated. An
+        objective in it is not used.
     cost : number or linear expression
         A solution's cost, in the master's own sense.
     coefficients : list of numbers and linear expressions, or an indexed Var or Expression
@@ -42,16 +43,16 @@ class PyomoOracle(MipOracle):
         gap: float = 0.0,
         time_limit: float | None = None,
     ) -> None:
-        constraints = active_constraints(model)
+        parts = Parts(model)
         costs = members(cost, "cost")
         if len(costs) != 1:
             raise ValueError(f"cost must be one expression, not {len(costs)}")
         reader = LinearReader(
             variable
-            for variable in model.component_data_objects(Var, active=True)
+            for variable in parts.variables
             if not (variable.fixed and variable.value is None)
         )
-        numbers = reader.read_constraints(constraints)
+        numbers = reader.read_constraints(parts.constraints)
         cost_number = reader.read(costs[0], "the cost")
         coefficient_numbers = [
             reader.read(expression, f"coefficient {row}")
@@ -74,6 +75,15 @@ class PyomoOracle(MipOracle):
         column = super().column(values)
         column.payload = dict(zip(self._variables, values.tolist(), strict=True))
         return column
+
+    def values_in(self, payload: Any) -> Floats | None:
+        """The variables' values in a payload, or None if it does not give them all."""
+        if not isinstance(payload, Mapping):
+            return None
+        try:
+            return np.array([float(payload[name]) for name in self._variables])
+        except (KeyError, TypeError, ValueError):
+            return None
 
     def load(self, payload: Mapping[str, float]) -> None:
         """Give the model's variables the values in a column's payload."""
