@@ -11,12 +11,13 @@ import numpy as np
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.tolerances import Tolerances
-from mgen.frontends.conic_program import ACCURACY, LEAST_SHARE, ConicRegion, Objective, with_entries
+from mgen.frontends.conic_program import ACCURACY, ConicRegion, Objective, with_entries
 from mgen.lp.clarabel import run_clarabel
 
 _TARGETS = 1e-11, 1e-8  # Clarabel's tolerance. The second is for where it breaks down at the first
 _MOST_ROUNDS = 8
-_STEP = 1e5  # the most that one round shrinks a size, or enlarges the objective
+_STEP = 1e5  # the factor by which a round changes a size, where no point tells it
+_LEEWAY = 1e2  # a size within this factor of the value is right
 _NOISE_LEVELS = 0.0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4
 
 
@@ -64,7 +65,7 @@ class ConicSolver:
             self._sides = self._transform @ region.sides
 
     def solve(
-        self, objective: Objective, deadline: float = math.inf, enough: float = 0.0
+        self, objective: Objective, deadline: float = math.inf, enough: float = -math.inf
     ) -> ConicSolution:
         """The best checked answer. Raises TimeoutError at the `time.perf_counter()` deadline.
 
@@ -75,17 +76,16 @@ class ConicSolver:
         for _ in range(_MOST_ROUNDS):
             least_error = min((answer.error for answer in answers), default=math.inf)
             for target in _TARGETS:
-                found, wanted = solver._run(objective, boost, target, deadline, self.sizes)
+                found, next_sizes = solver._run(objective, boost, target, deadline, self.sizes)
                 if found.status in ("infeasible", "unbounded"):
                     return found
                 answers.append(found)
                 if found.error < math.inf:
                     break
-            if found.error <= self._wanted_error(objective, found, boost):
+            if found.value < enough or self._is_final(objective, found, boost):
                 break
-            if enough and found.value < enough:
-                break
-            is_sized = 1e-2 <= (wanted / solver.sizes).max(initial=0.0) <= 1e2
+            sizes = solver._sizes_at(objective, found) if next_sizes is None else next_sizes
+            is_sized = 1 / _LEEWAY <= (sizes / solver.sizes).max(initial=0.0) <= _LEEWAY
             n_misses += (is_sized or least_error < math.inf) and found.error >= least_error / 10
             if n_misses == 2:
                 break
@@ -94,30 +94,34 @@ class ConicSolver:
                 # Clarabel's tolerance is absolute for an objective below one, so enlarge it.
                 boost = found.cost_size / size
             else:
-                solver, boost = ConicSolver(self.region, wanted), 1.0
+                solver, boost = ConicSolver(self.region, sizes), 1.0
         return min(answers, key=lambda answer: (answer.error, answer.value))
 
-    def _wanted_error(self, objective: Objective, found: ConicSolution, boost: float) -> float:
-        """An error that another round would not lessen, or that is too small to matter."""
-        size = abs(found.value)
-        if size == math.inf:
-            return 0.0
+    def _is_final(self, objective: Objective, found: ConicSolution, boost: float) -> bool:
+        """Whether the error is too small to matter, or another round would not lessen it."""
+        size, error = abs(found.value), found.error
+        if error == math.inf or error <= Tolerances.optimality * size:
+            return error < math.inf
         if size * boost >= found.cost_size / 8:
-            return ACCURACY * size
+            is_sized = bool((np.abs(found.values) <= _LEEWAY * found.sizes).all())
+            return is_sized and error <= ACCURACY * size
         # Where the optimum is zero, no share of it can be reached. min q x² − c x is about c² / q.
         linear, curved = objective.largest_terms(self.sizes)
         natural = linear * linear / max(linear, curved) if linear else curved
-        return max(Tolerances.optimality * size, Tolerances.rounding * natural)
+        return error <= Tolerances.rounding * natural
 
     def _run(
         self, objective: Objective, boost: float, target: float, deadline: float, first: Floats
-    ) -> tuple[ConicSolution, Floats]:
-        """One checked answer, and the sizes to try next. `first` are those of the first round."""
-        region, sizes, quadratic = self.region, self.sizes, objective.quadratic
+    ) -> tuple[ConicSolution, Floats | None]:
+        """One checked answer and, if it has no point, the sizes to try next.
+
+        The objective is `boost` times its usual unit. `first` are the first round's sizes.
+        """
+        region, sizes = self.region, self.sizes
         cost_size = objective.size_at(sizes)
         unit = (cost_size or 1.0) / boost
         raw = run_clarabel(
-            with_entries(quadratic, objective.curvatures(sizes) / unit),
+            with_entries(objective.quadratic, objective.curvatures(sizes) / unit),
             objective.costs * sizes / unit,
             self._matrix,
             self._sides,
@@ -134,42 +138,38 @@ class ConicSolver:
         failed = ConicSolution("failed", values, duals, sizes, cost_size)
         if not math.isfinite(values.sum() + duals.sum()):
             return failed, sizes * _STEP
-
         if status.endswith("PrimalInfeasible"):
-            if _holds_without_noise(multipliers, self._is_refutation):
-                return failed._replace(status="infeasible"), sizes
+            if _holds_without_noise(multipliers, lambda z: region.is_refuted_by(self._unscaled(z))):
+                return failed._replace(status="infeasible"), None
             # The ray shows only that some variable with a residual must be far above its size.
             return failed, _enlarged(sizes, region.prices(duals)[0] * sizes)
         if status.endswith("DualInfeasible"):
             if _holds_without_noise(point, lambda ray: region.is_endless(sizes * ray, objective)):
-                return failed._replace(status="unbounded"), sizes
+                return failed._replace(status="unbounded"), None
             return failed, _enlarged(sizes, point)
-        wanted = np.maximum(np.abs(values), sizes / _STEP)
         if not region.contains(values, sizes):
-            return failed, wanted
+            return failed, None
 
-        # Neither side is exactly feasible, so each objective is charged for its residual.
-        curvature, (prices, terms) = quadratic @ values, region.prices(duals)
-        primal_residual = np.abs(self._matrix @ point + np.array(raw.s) - self._sides)
-        dual_residual = np.abs(curvature + objective.costs + prices)
-        value = (0.5 * curvature + objective.costs) @ values + objective.offset
-        value += unit * (primal_residual @ np.abs(multipliers))
-        bound = objective.offset - 0.5 * curvature @ values - region.sides @ duals
-        bound = min(bound - dual_residual @ np.abs(values), value)
-        # A size that shrank, while the others did not, must not excuse a negative reduced cost.
+        # A size that shrank while the others did not must not excuse a negative reduced cost.
         reach = np.maximum(sizes, first * min((sizes / first).max(initial=0.0), 1.0))
-        terms += np.abs(objective.costs) + np.abs(curvature) + LEAST_SHARE * unit * boost / reach
-        if (dual_residual > ACCURACY * terms).any() or not region.cones.contain_duals(
-            duals, ACCURACY
-        ):
-            bound = -math.inf
-        return failed._replace(status="solved", value=float(value), bound=float(bound)), wanted
+        bound = region.dual_bound(objective, values, duals, (cost_size or 1.0) / reach)
+        # The point is not exactly feasible, so its value is charged for its residual.
+        residual = np.abs(self._matrix @ point + np.array(raw.s) - self._sides)
+        value = objective(values) + unit * float(residual @ np.abs(multipliers))
+        return failed._replace(status="solved", value=value, bound=min(bound, value)), None
+
+    def _sizes_at(self, objective: Objective, found: ConicSolution) -> Floats:
+        """The point's own sizes. A variable near zero gets the size at which it would matter."""
+        values, region = np.abs(found.values), self.region
+        terms = region.prices(found.duals)[1] + np.abs(objective.costs)
+        with np.errstate(all="ignore"):
+            in_objective = objective.size_at(values) / terms
+        in_rows = np.maximum(region.telling_sizes(values), self.sizes)
+        telling = np.fmin(in_objective, in_rows)
+        return np.max([values, telling, self.sizes / _STEP], axis=0)
 
     def _unscaled(self, multipliers: Floats) -> Floats:
         return multipliers if self._transform is None else multipliers @ self._transform
-
-    def _is_refutation(self, multipliers: Floats) -> bool:
-        return self.region.is_refuted_by(self._unscaled(multipliers))
 
 
 def _holds_without_noise(ray: Floats, is_proof: Callable[[Floats], Any]) -> bool:

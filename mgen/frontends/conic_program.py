@@ -29,6 +29,9 @@ class Objective:
     costs: Floats
     offset: float = 0.0
 
+    def __call__(self, values: Floats) -> float:
+        return float((0.5 * (self.quadratic @ values) + self.costs) @ values + self.offset)
+
     def curvatures(self, sizes: Floats) -> Floats:
         """The stored entries of `quadratic`, with the variables in units of `sizes`."""
         quadratic = self.quadratic
@@ -74,6 +77,22 @@ class ConicRegion:
             np.bincount(self.entry_columns, products, count),
             np.bincount(self.entry_columns, np.abs(products), count),
         )
+
+    def dual_bound(
+        self, objective: Objective, values: Floats, duals: Floats, cost_sizes: Floats
+    ) -> float:
+        """The bound that `duals` prove with the gradient at `values`, or −inf if they prove none.
+
+        It is charged for what is left of gradient + matrixᵀ duals = 0. `cost_sizes` are the likely
+        sizes of that sum's terms, for each variable.
+        """
+        curvature, (prices, terms) = objective.quadratic @ values, self.prices(duals)
+        residual = np.abs(curvature + objective.costs + prices)
+        terms += np.abs(objective.costs) + np.abs(curvature) + LEAST_SHARE * cost_sizes
+        if (residual > ACCURACY * terms).any() or not self.cones.contain_duals(duals, ACCURACY):
+            return -np.inf
+        bound = objective.offset - 0.5 * curvature @ values - self.sides @ duals
+        return float(bound - residual @ np.abs(values))
 
     def is_refuted_by(self, ray: Floats) -> bool:
         """Whether this is a Farkas ray: in the dual cones, matrixᵀ ray = 0 and sides · ray < 0."""
@@ -125,6 +144,15 @@ class ConicRegion:
         free = np.full(n_variables, np.inf)
         linear = Polyhedron(stacked, row_lower, row_upper, -free, free, np.zeros(n_variables, bool))
         return units_of(linear, keep_ordinary=False).variables
+
+    def telling_sizes(self, values: Floats) -> Floats:
+        """For each variable, the least size at which it would outweigh the rest of a row."""
+        rows, entries = self.matrix.indices, self._magnitudes.data
+        is_shared = (np.bincount(rows)[rows] > 1) & (entries > 0)
+        sizes = np.full(len(values), np.inf)
+        shares = self.terms(values)[rows[is_shared]] / entries[is_shared]
+        np.minimum.at(sizes, self.entry_columns[is_shared], shares)
+        return np.where(sizes < np.inf, sizes, 0.0)
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
