@@ -15,7 +15,7 @@ from mgen.frontends.conic_program import ACCURACY, ConicRegion, Objective, with_
 from mgen.lp.clarabel import run_clarabel
 
 _TARGETS = 1e-11, 1e-8  # Clarabel's tolerance. The second is for where it breaks down at the first
-_MOST_ROUNDS = 8
+_MOST_ROUNDS, _MOST_MISSES = 8, 2  # a miss is a round that gains nothing, in units that fit
 _STEP = 1e5  # the factor by which a round changes a size, where no point tells it
 _LEEWAY = 1e2  # a size within this factor of the value is right
 _NOISE_LEVELS = 0.0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4
@@ -75,19 +75,17 @@ class ConicSolver:
         answers: list[ConicSolution] = []
         for _ in range(_MOST_ROUNDS):
             least_error = min((answer.error for answer in answers), default=math.inf)
-            for target in _TARGETS:
-                found, next_sizes = solver._run(objective, boost, target, deadline, self.sizes)
-                if found.status in ("infeasible", "unbounded"):
-                    return found
-                answers.append(found)
-                if found.error < math.inf:
-                    break
+            target = _TARGETS[n_misses > 0 and least_error == math.inf]
+            found, next_sizes = solver._run(objective, boost, target, deadline, self.sizes)
+            if found.status in ("infeasible", "unbounded"):
+                return found
+            answers.append(found)
             if found.value < enough or self._is_final(objective, found, boost):
                 break
             sizes = solver._sizes_at(objective, found) if next_sizes is None else next_sizes
             is_sized = 1 / _LEEWAY <= (sizes / solver.sizes).max(initial=0.0) <= _LEEWAY
             n_misses += (is_sized or least_error < math.inf) and found.error >= least_error / 10
-            if n_misses == 2:
+            if n_misses == _MOST_MISSES:
                 break
             size = max(abs(found.value), found.cost_size / _STEP)
             if is_sized and boost == 1.0 and found.error < math.inf and size < found.cost_size / 8:
@@ -164,7 +162,7 @@ class ConicSolver:
         terms = region.prices(found.duals)[1] + np.abs(objective.costs)
         with np.errstate(all="ignore"):
             in_objective = objective.size_at(values) / terms
-        in_rows = np.maximum(region.telling_sizes(values), self.sizes)
+        in_rows = np.maximum(region.telling_sizes(values), self.sizes / 10)
         telling = np.fmin(in_objective, in_rows)
         return np.max([values, telling, self.sizes / _STEP], axis=0)
 

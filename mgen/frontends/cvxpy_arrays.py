@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats
-from mgen.contracts.tolerances import Tolerances, without_rounding
+from mgen.contracts.tolerances import Tolerances
 from mgen.frontends.cones import Cones
 from mgen.frontends.conic_program import ConicRegion, Objective
 from mgen.lp.polyhedron import AffineMap, Polyhedron
@@ -39,27 +39,29 @@ class Compiled:
         data, self._chain, self._inverse = self._problem.get_problem_data(
             solver, ignore_dpp=True, solver_opts={}
         )
-        self._data, matrix, sides = data, sparse.csr_array(data["A"]), np.array(data["b"], float)
+        self._data, matrix, sides = data, sparse.csc_array(data["A"]), np.array(data["b"], float)
         if data.get("G") is not None:
-            matrix = sparse.csr_array(sparse.vstack([matrix, data["G"]]))
+            matrix = sparse.csc_array(sparse.vstack([matrix, data["G"]]))
             sides = np.r_[sides, data["h"]]
         matrix.eliminate_zeros()
         copies = data[cp.settings.PARAM_PROB].var_id_to_col[copy.id] + np.arange(copy.size)
-        links = matrix[:, copies].tocsc()
+        links, signs = matrix.indices[matrix.indptr[copies]], matrix.data[matrix.indptr[copies]]
         self._kept = kept = np.delete(np.arange(matrix.shape[1]), copies)
-        matrix, own = matrix[:, kept], np.delete(np.arange(len(sides)), links.indices)
+        matrix, own = matrix[:, kept].tocsr(), np.delete(np.arange(len(sides)), links)
         self._matrix, self._sides = matrix[own], Tolerances.with_infinities(sides[own])
         self._n_equalities = data["dims"].zero - copy.size
-        self.outputs = AffineMap(
-            sparse.csr_array(sparse.diags_array(-1 / links.data) @ matrix[links.indices]),
-            sides[links.indices] / links.data,
-        )
+        spelled = matrix[links]
+        spelled.data /= -signs.repeat(np.diff(spelled.indptr))
+        self.outputs = AffineMap(spelled, sides[links] / signs)
         quadratic = sparse.csc_array(data.get("P", (len(data["c"]),) * 2))
+        # The copy is in no term of the objective, so its rows and columns there are empty.
+        rows, starts = np.searchsorted(kept, quadratic.indices), np.delete(quadratic.indptr, copies)
         self.objective = Objective(
-            quadratic[kept][:, kept].sorted_indices(),
+            sparse.csc_array((quadratic.data, rows, starts), shape=(len(kept), len(kept))),
             np.asarray(data["c"], dtype=float)[kept],
             float(self._inverse[-1][cp.settings.OFFSET]),
         )
+        self.objective.quadratic.sort_indices()
         for what, numbers in (
             ("the objective or the cost", [quadratic.data, data["c"], [self.objective.offset]]),
             ("a coefficient", [matrix.data, self.outputs.constants]),
@@ -70,34 +72,32 @@ class Compiled:
 
     def conic_region(self) -> ConicRegion:
         """The feasible set, if the problem was compiled for Clarabel."""
-        dims, sides = self._data["dims"], self._sides.copy()
-        rows, n_linear = np.arange(len(sides)), self._n_equalities + dims.nonneg
+        dims, matrix, sides = self._data["dims"], self._matrix, self._sides
+        n_linear = self._n_equalities + dims.nonneg
         if np.isinf(sides[n_linear:]).any():
             raise ValueError(
                 "a cone or a nonlinear function holds a constant of 1e20 or more, which counts as "
                 "infinite. Only a side of <= or >= may be"
             )
-        # A row that always holds is dropped. One that never does becomes 0 ≤ −1, or 0 = −1.
-        is_kept = (sides < np.inf) | (rows < self._n_equalities)
-        matrix = sparse.csr_array(sparse.diags_array(1.0 * np.isfinite(sides)) @ self._matrix)
-        matrix, sides = matrix[rows[is_kept]], np.where(np.isinf(sides), -1.0, sides)[is_kept]
-        n_linear = int(is_kept[:n_linear].sum())
+        if (is_infinite := np.isinf(sides)).any():
+            # A row that always holds is dropped. One that never does becomes 0 ≤ −1, or 0 = −1.
+            is_kept = (sides < np.inf) | (np.arange(len(sides)) < self._n_equalities)
+            matrix = (sparse.diags_array(1.0 - is_infinite, format="csr") @ matrix)[is_kept]
+            sides, n_linear = np.where(is_infinite, -1.0, sides)[is_kept], is_kept[:n_linear].sum()
 
-        # The sum and the difference of a cone's first two rows, where terms cancel in them.
-        lengths = np.array(dims.soc, dtype=int)
+        # A cone is kept rotated if its first two rows share a variable, as 1 + t and 1 − t do.
+        lengths, starts = np.array(dims.soc, dtype=int), matrix.indptr
         first = (n_linear + lengths.cumsum() - lengths)[lengths > 2]
-        whole = sparse.csr_array(sparse.hstack([matrix, sparse.csr_array(sides[:, None])]))
-        pairs = first[abs(whole[first].multiply(whole[first + 1])).sum(axis=1) > 0]
+        shared = (matrix.indices[starts[row] : starts[row + 2]].tolist() for row in first)
+        pairs = first[[len(set(variables)) < len(variables) for variables in shared]]
         if len(pairs):
             rows, signs = np.arange(len(sides)), np.ones(len(sides) + 2 * len(pairs))
             signs[pairs + 1] = -1.0
             places = np.r_[rows, pairs, pairs + 1], np.r_[rows, pairs + 1, pairs]
             rotation = sparse.csr_array((signs, places))
-            matrix = rotation @ matrix
-            sides = without_rounding(rotation @ sides, abs(rotation) @ np.abs(sides))
-        matrix.eliminate_zeros()
-        cones = Cones(self._n_equalities, n_linear - self._n_equalities, dims, pairs)
-        return ConicRegion(sparse.csc_array(matrix), sides, cones)
+            matrix, sides = rotation @ matrix, rotation @ sides
+        cones = Cones(self._n_equalities, int(n_linear) - self._n_equalities, dims, pairs)
+        return ConicRegion(matrix.tocsc(), sides, cones)
 
     def polyhedron(self) -> Polyhedron:
         """The feasible set, if the problem was compiled for SciPy."""

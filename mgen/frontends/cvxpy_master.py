@@ -70,9 +70,9 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
         # The totals are variables, which follow the problem's own.
         n_own, n_blocks = len(self._own.costs), len(self.blocks)
         self._n_fixed = n_own + n_blocks
-        totals = sparse.eye_array(self._n_fixed, format="csr")[n_own:]
+        totals = sparse.eye_array(n_blocks, self._n_fixed, k=n_own, format="csc")
         outputs = self._compiled.outputs
-        self._head = self._with_totals(totals)
+        self._head = self._with_totals()
         activities = _padded(outputs.matrix.tocsc(), self._n_rows, self._n_fixed)
         self._fixed_part = sparse.vstack([self._head.matrix, activities, totals], format="csc")
         self._fixed_part.sort_indices()
@@ -86,12 +86,18 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
     def add_columns(self, columns: Sequence[Column]) -> None:
         check_columns(self, columns, "column", self._n_rows)
         check_costs(self, columns)
-        added = np.zeros((self._matrix.shape[0], len(columns)))
+        held = self._matrix
+        added = np.zeros((len(columns), held.shape[0]))
         for position, column in enumerate(columns):
-            added[: self._n_rows, position] = column.dense(self._n_rows)
+            added[position, : self._n_rows] = column.dense(self._n_rows)
             if self.blocks:
-                added[self._n_rows + column.block, position] = 1.0
-        self._matrix = sparse.hstack([self._matrix, sparse.csc_array(added)], format="csc")
+                added[position, self._n_rows + column.block] = 1.0
+        # SciPy's hstack would take longer than a small solve.
+        places, rows = added.nonzero()
+        ends = held.nnz + np.count_nonzero(added, axis=1).cumsum()
+        parts = (held.data, added[places, rows]), (held.indices, rows), (held.indptr, ends)
+        shape = held.shape[0], held.shape[1] + len(columns)
+        self._matrix = sparse.csc_array(tuple(map(np.concatenate, parts)), shape=shape)
         self._costs = np.r_[self._costs, [self._sign * column.cost for column in columns]]
         self._magnitudes = with_entries(self._matrix, np.abs(self._matrix.data))
         super().add_columns(columns)
@@ -128,16 +134,20 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
         for variable in self.problem.variables():
             variable.value = None
 
-    def _with_totals(self, totals: sparse.csr_array) -> ConicRegion:
+    def _with_totals(self) -> ConicRegion:
         """The user's problem with one more variable for each block, held within its limits."""
         own = self._compiled.conic_region()
         lower = np.array([block.lower for block in self.blocks], dtype=float)
         upper = Tolerances.with_infinities([block.multiplicity for block in self.blocks])
         fixed, free = np.flatnonzero(lower == upper), np.flatnonzero(lower < upper)
         capped = free[upper[free] < np.inf]
+        limited = len(self._own.costs) + np.r_[fixed, free, capped]
+        signs = np.repeat([1.0, -1.0, 1.0], [len(fixed), len(free), len(capped)])
+        shape = len(limited), self._n_fixed
+        limits = sparse.csc_array((signs, (np.arange(len(limited)), limited)), shape=shape)
         widened = _padded(own.matrix, len(own.sides), self._n_fixed)
         return ConicRegion(
-            sparse.vstack([widened, totals[fixed], -totals[free], totals[capped]], format="csc"),
+            sparse.vstack([widened, limits], format="csc"),
             np.r_[own.sides, upper[fixed], -lower[free], upper[capped]],
             own.cones.extended(len(fixed), len(free) + len(capped)),
         )
@@ -150,8 +160,8 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
         fixed, ends, places = self._fixed_part, matrix.indptr[1:], np.arange(n_weights)
         values = np.insert(-matrix.data, ends, -1.0)
         rows = np.insert(matrix.indices + len(head.sides), ends, fixed.shape[0] + places)
-        starts = np.r_[fixed.indptr, fixed.nnz + ends + places + 1]
-        content = np.r_[fixed.data, values], np.r_[fixed.indices, rows], starts
+        starts = np.append(fixed.indptr, fixed.nnz + ends + places + 1)
+        content = np.append(fixed.data, values), np.append(fixed.indices, rows), starts
         return ConicRegion(
             sparse.csc_array(content, shape=(fixed.shape[0] + n_weights, size)),
             np.concatenate([self._fixed_sides, np.zeros(n_weights)]),
@@ -231,6 +241,8 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
         """An interior point weights every column. Give the idle ones exactly zero."""
         weights = solution.values[self._n_fixed :].clip(min=0.0)
         is_idle = self._seems_idle(solution)
+        if not is_idle.any():
+            return solution, weights
         dropped = np.where(is_idle, weights, 0.0)
         units, costs = self._link_units(solution.sizes), np.abs(self._costs)
         lost, used = (self._magnitudes @ part / units for part in (dropped, weights))
@@ -259,5 +271,5 @@ def _check_problem(problem: cp.Problem, activity: Any) -> None:
 
 
 def _padded(matrix: sparse.csc_array, n_rows: int, n_columns: int) -> sparse.csc_array:
-    starts = np.r_[matrix.indptr, np.full(n_columns - matrix.shape[1], matrix.nnz)]
+    starts = np.append(matrix.indptr, np.full(n_columns - matrix.shape[1], matrix.nnz))
     return sparse.csc_array((matrix.data, matrix.indices, starts), shape=(n_rows, n_columns))

@@ -72,6 +72,14 @@ def _check_variable(variable: cp.Variable, owner: str, allowed: set[str]) -> Non
         raise ValueError(
             f"{owner} cannot take the {min(unknown)} variable {variable.name()}{reason}"
         )
+    is_partly_discrete = any(
+        variable.attributes[name] is not True for name in attributes & DISCRETE
+    )
+    if is_partly_discrete and (structure := attributes & _STRUCTURES):
+        raise ValueError(
+            f"{owner} cannot take the {min(structure)} variable {variable.name()} with a list of "
+            "integer entries. State its structure by constraints"
+        )
 
 
 def _attributes(variable: cp.Variable) -> set[str]:

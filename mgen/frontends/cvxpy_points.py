@@ -35,20 +35,23 @@ class Points:
         if len(self._variables) < len(variables):
             raise ValueError("two variables have one name, so a payload could not tell them apart")
         self.objective, self.sign, self.has_affine_cost = compiled.objective, sign, cost.is_affine()
-        self._cost = None if self.has_affine_cost else frozen(cost)
         matrix, constants = compiled.outputs.matrix, compiled.outputs.constants
         n_rows = len(constants) - sum(variable.size for variable in variables)
         self.coefficients = AffineMap(matrix[:n_rows], constants[:n_rows])
         self._entries = matrix[n_rows:]  # each row picks one of the solver's variables, or none
+        # A variable that CVXPY added, such as t ≥ |x|, may cost more than it must.
+        is_costly = (self.objective.costs != 0) | (np.diff(self.objective.quadratic.indptr) > 0)
+        is_costly[self._entries.indices] = False
+        self._cost = frozen(cost) if is_costly.any() else None
 
     def column(self, values: Floats) -> Column:
-        """A cost that is not affine is evaluated afresh, since the solver's may have slack."""
+        """The column of the solver's point, with its true cost."""
         entries, payload = self._entries @ values, {}
         for name, variable in self._variables.items():
             payload[name] = entries[: variable.size].reshape(variable.shape)
             entries = entries[variable.size :]
         if self._cost is None:
-            cost = self.sign * (self.objective.costs @ values + self.objective.offset)
+            cost = self.sign * self.objective(values)
         else:
             with _EVALUATION, np.errstate(all="ignore"):
                 self.load(payload)
