@@ -15,7 +15,7 @@ from mgen.frontends.conic_program import ACCURACY, ConicRegion, Objective, with_
 from mgen.lp.clarabel import run_clarabel
 
 _TARGETS = 1e-11, 1e-8  # Clarabel's tolerance. The second is for where it breaks down at the first
-_MOST_ROUNDS, _MOST_MISSES = 8, 2  # a miss is a round that gains nothing, in units that fit
+_MOST_ROUNDS, _MOST_MISSES = 12, 2  # a miss is a round that gains nothing, in units that fit
 _STEP = 1e5  # the factor by which a round changes a size, where no point tells it
 _LEEWAY = 1e2  # a size within this factor of the value is right
 _NOISE_LEVELS = 0.0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4

@@ -131,16 +131,14 @@ class ConicRegion:
             and sides.max(initial=0.0) <= _ORDINARY_SIDES[1]
         ):
             return None
-        merge = sparse.csr_array((np.ones(n_rows), (cones.owners, np.arange(n_rows))))
+        places = cones.owners, np.arange(n_rows)
+        merged = sparse.csr_array((np.ones(n_rows), places), (n_rows, n_rows)) @ self._magnitudes
+        ties = [sparse.csr_array(objective.costs[None]), *([] if outputs is None else [outputs])]
+        stacked = sparse.csr_array(sparse.vstack([merged, objective.quadratic, *ties]))
         upper = np.where(cones.is_linear, self.sides, np.bincount(cones.owners, sides, n_rows))
-        merge.resize(n_rows, n_rows)
-        ties = [objective.quadratic, sparse.csr_array(objective.costs[None])]
-        rows = [merge @ self._magnitudes, *ties, *([] if outputs is None else [outputs])]
-        stacked = sparse.csr_array(sparse.vstack(rows))
         row_lower, row_upper = np.full((2, stacked.shape[0]), [[-np.inf], [np.inf]])
         row_lower[:n_rows], row_upper[:n_rows] = np.where(cones.is_equality, upper, -np.inf), upper
         row_upper[n_rows:][:n_variables] = np.abs(objective.costs)
-        row_upper[np.diff(stacked.indptr) == 0], row_lower[np.diff(stacked.indptr) == 0] = 0, 0
         free = np.full(n_variables, np.inf)
         linear = Polyhedron(stacked, row_lower, row_upper, -free, free, np.zeros(n_variables, bool))
         return units_of(linear, keep_ordinary=False).variables

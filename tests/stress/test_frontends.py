@@ -217,15 +217,8 @@ def convex_limit(kind, x, radius, unit):
         return cp.sum_squares(unit * x) <= (unit * radius) ** 2
     if kind == "matrix":
         column = cp.reshape(x, (x.size, 1), order="C")
-        return (
-            cp.bmat(
-                [
-                    [unit * radius * np.eye(x.size), unit * column],
-                    [unit * column.T, np.full((1, 1), unit * radius)],
-                ]
-            )
-            >> 0
-        )
+        rows = [[radius * np.eye(x.size), column], [column.T, np.full((1, 1), radius)]]
+        return unit * cp.bmat(rows) >> 0
     if kind == "exponential":
         return unit * cp.sum(cp.exp(x / radius)) <= unit * (x.size + 2)
     return cp.norm(unit * x) <= unit * radius
@@ -316,15 +309,15 @@ def outcome(family, seed):
     assert result.status == status or result.status not in CLAIMS, seed
     if status == "infeasible":
         assert result.objective is None, seed
-    elif result.status == "optimal":
-        assert result.objective / unit == pytest.approx(
-            optimum, rel=2e-4 if family is pyomo_blocks else 1e-5, abs=1e-6
-        ), seed
-    if status == "optimal" and None not in (result.bound, result.objective):
-        ends = sorted([result.bound / unit, result.objective / unit])
-        assert (
-            ends[0] - 1e-6 * (1 + abs(optimum)) <= optimum <= ends[1] + 1e-6 * (1 + abs(optimum))
-        ), seed
+        return str(result.status), status
+    # The optimum lies between the bound and the objective, and "optimal" says that they are close.
+    slack = 1e-6 * (1 + abs(optimum))
+    if None not in (result.bound, result.objective):
+        least, most = sorted([result.bound / unit, result.objective / unit])
+        assert least - slack <= optimum <= most + slack, seed
+    if result.status == "optimal":
+        gap = 1e-4 if family is pyomo_blocks else 1e-6
+        assert abs(result.objective / unit - optimum) <= gap * abs(optimum) + slack, seed
     return str(result.status), status
 
 
