@@ -73,10 +73,8 @@ class ConicRegion:
         """matrixᵀ duals, and the size of its terms."""
         matrix = self.matrix
         products, count = matrix.data * duals[matrix.indices], matrix.shape[1]
-        return (
-            np.bincount(self.entry_columns, products, count),
-            np.bincount(self.entry_columns, np.abs(products), count),
-        )
+        sums, terms = (np.bincount(self.entry_columns, x, count) for x in (products, abs(products)))
+        return sums.astype(float), terms.astype(float)  # without any entry they would be integers
 
     def dual_bound(
         self, objective: Objective, values: Floats, duals: Floats, cost_sizes: Floats

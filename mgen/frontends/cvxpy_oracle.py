@@ -187,7 +187,7 @@ class _Conic:
         objective = Objective(
             with_entries(own.quadratic, weight * own.quadratic.data),
             weight * own.costs - self._transposed @ rows,
-            weight * own.offset - rows @ constants,
+            weight * own.offset - float(rows @ constants),
         )
         return self._solver.solve(objective, deadline)
 
