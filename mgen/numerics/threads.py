@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -45,8 +46,18 @@ class _OneBlasThread:
             if not self._users:
                 self._limiter.restore_original_limits()
 
+    def after_fork(self) -> None:
+        """Only the forking thread lives on, so no other holds the lock or will lift the limit."""
+        self._lock = threading.Lock()
+        had_users = bool(self._users)
+        self._users = [user for user in self._users if user == threading.get_ident()]
+        if had_users and not self._users:
+            self._limiter.restore_original_limits()
+
 
 one_blas_thread = _OneBlasThread()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=one_blas_thread.after_fork)
 
 
 def blas_threads_for(flops: float) -> AbstractContextManager[Any]:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, wait
+from concurrent.futures import Executor, Future, wait
 from contextlib import nullcontext, suppress
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
 from mgen.contracts.oracle import PricingOracle
+from mgen.interrupts import raise_if_stopped, stopped_by
 from mgen.numerics.threads import one_blas_thread
 from mgen.parallel.crew import Crew, Job, Outcome
+
+_POLLING_SECONDS = 0.05
 
 
 class ThreadCrew(Crew):
@@ -30,13 +34,13 @@ class ThreadCrew(Crew):
         for position in positions:
             groups.setdefault(self._group_of[position], []).append(position)
         queue, outcome = deque(groups.values()), Outcome({}, {})
-        n_tasks, is_abandoned = min(self._n_threads, len(groups)), False
+        n_tasks, stop = min(self._n_threads, len(groups)), threading.Event()
 
         def work() -> None:
-            with suppress(IndexError):  # the queue is empty
+            with stopped_by(stop), suppress(IndexError):  # the queue is empty
                 while True:
                     for position in queue.popleft():
-                        if is_abandoned or position > min(list(outcome.errors), default=position):
+                        if stop.is_set() or position > min(list(outcome.errors), default=position):
                             break
                         try:
                             outcome.results[position] = job(self._parts[position], position)
@@ -50,16 +54,26 @@ class ThreadCrew(Crew):
                 for _ in range(n_tasks):
                     futures.append(self._executor.submit(work))
                 for future in futures:
-                    future.result()
+                    _await(future)
             except BaseException:
-                # A thread cannot be stopped, and must leave its part before that is used again.
-                is_abandoned = True
+                # Solves on the threads end now. Other code cannot be stopped, and must leave its
+                # part before that is used again.
+                stop.set()
                 wait([future for future in futures if not future.cancel()])
                 raise
         return outcome
 
     def close(self) -> None:
         """Threads hold nothing between jobs."""
+
+
+def _await(future: Future[None]) -> None:
+    """`future.result()`, on a thread that may itself be a worker of an outer run."""
+    while True:
+        try:
+            return future.result(_POLLING_SECONDS)
+        except TimeoutError:
+            raise_if_stopped()
 
 
 def _groups(parts: Sequence[Any]) -> list[int]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import os
 import threading
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
+from mgen.interrupts import interruptible, stopped_by
 from mgen.numerics.threads import one_blas_thread
-from mgen.parallel.forks import call_unforked
 from mgen.parallel.packing import pack, pack_error, unpack
 
 
@@ -71,6 +72,15 @@ _shares: dict[tuple[str, int], _Share] = {}
 _lock = threading.Lock()
 
 
+def _forget_parent() -> None:
+    global _lock
+    _lock = threading.Lock()  # a thread that the fork did not copy may hold the old one
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)
+
+
 def serve(order: Order, delivery: bytes | None) -> Reply:
     """Carry out an order. `delivery` holds the parts of its one wanted share."""
     with _lock:
@@ -88,9 +98,24 @@ def serve(order: Order, delivery: bytes | None) -> Reply:
     if key is None:
         time.sleep(order.pause)
         return Reply(is_vacant=is_vacant)
-    # The share is locked, since an abandoned job may still be running in another thread.
-    with own[key].lock, nullcontext() if order.is_alone else one_blas_thread:
-        return call_unforked(partial(_work, order, key, own[key]))
+    stop = threading.Event()
+
+    def work() -> Reply:
+        # The share is locked, since an abandoned job may still be running in another thread.
+        with own[key].lock, nullcontext() if order.is_alone else one_blas_thread, stopped_by(stop):
+            return _work(order, key, own[key])
+
+    # HiGHS keeps a team of threads for each thread that calls it. A fork copies the team's record
+    # but not its threads, so a MIP on the forked thread would wait for ever.
+    return interruptible(work, stop.set) if _is_forked_thread() else work()
+
+
+def _is_forked_thread() -> bool:
+    return (
+        multiprocessing.parent_process() is not None
+        and multiprocessing.get_start_method(allow_none=True) == "fork"
+        and threading.current_thread() is threading.main_thread()
+    )
 
 
 def _work(order: Order, key: int, share: _Share) -> Reply:

@@ -50,7 +50,12 @@ def fit(
         points = dense(points)
     scaling = Scaling.fitted_to(points) if scale else Scaling.none(schema.n_features)
     points = scaling.apply(points)
-    rule = export(estimator.fit(points, labels))
+    try:
+        estimator.fit(points, labels)
+    except KeyboardInterrupt:
+        if not hasattr(estimator, "result_"):
+            raise
+    rule = export(estimator)
     if voters:
         rule = with_neighbors(rule, points, labels, voters)
     model = SavedModel(schema, scaling, classes, rule)
@@ -72,6 +77,8 @@ def fit(
         facts["model"] = str(files.out)
     elif not (test or draw):
         warnings.warn("the model is not saved without --out", stacklevel=2)
+    if estimator.result_.status == "interrupted":  # scoring can take as long as fitting
+        return facts | {"status": estimator.result_.status, "message": estimator.result_.message}
     if test:
         predicted = model.classify(scaling.apply(test[0]))
         facts["test_score"] = float((predicted == test[1]).mean())

@@ -18,14 +18,14 @@ from sklearn.utils.validation import check_is_fitted
 import mgen
 from mgen import Floats, Indices
 
-from ..fitting import deadline_after, seconds_until, warn_if_unfinished
+from ..fitting import best_of, deadline_after, interrupted, part_way_to, warn_if_unfinished
 from ..psdboost.losses import Loss, check_loss
 from ..psdboost.scoring import agreement, margins_of, verdicts
 from ..psdboost.triplets import check_triplets
 from .groups import Groups
 from .master import GramMaster, refit
 from .rows import GramRows
-from .tuning import leading, path_of, tune
+from .tuning import Choice, leading, path_of, tune
 
 _MOST_OBJECTS = 1_000_000
 _LARGEST_GRAM = 20_000  # objects, whose matrix takes 3.2 GB
@@ -110,24 +110,35 @@ class TripletEmbedding(BaseEstimator):
 
         with mgen.one_blas_thread:
             loss = given or path[0]
-            embedding = _without_null_axes(groups.aligned(self._solve(rows, loss, deadline)))
-            if given is None or (rank and rank < embedding.shape[1]):
-                if self.result_.status in (mgen.Status.INTERRUPTED, mgen.Status.TIME_LIMIT):
-                    embedding = embedding[:, :rank]
-                else:
+            optimum = _without_null_axes(groups.aligned(self._solve(rows, loss, deadline)))
+            best = Choice(loss, optimum[:, :rank])
+            is_stopped = self.result_.status in (mgen.Status.INTERRUPTED, mgen.Status.TIME_LIMIT)
+            if not is_stopped and (given is None or (rank and rank < optimum.shape[1])):
+                try:
                     if given is None:
-                        loss, embedding, _ = tune(rows, embedding, path, rank, deadline)
-                    else:
-                        embedding = leading(embedding, rank or 1)
-                    embedding = refit(rows, loss, embedding, deadline, _FINAL_REFITS)
-                    embedding = _without_null_axes(groups.aligned(embedding))
-                    _warn_if_late(deadline)
+                        best = tune(rows, optimum, path, rank, deadline)
+                    start = best.embedding if given is None else leading(optimum, rank or 1)
+                    refitted = refit(rows, best.loss, start, deadline, _FINAL_REFITS)
+                except KeyboardInterrupt as interrupt:
+                    found = best_of(interrupt)
+                    loss, refitted, _ = found if isinstance(found, Choice) else best
+                    self.result_ = interrupted(self.result_)
+                    best = Choice(loss, _without_null_axes(groups.aligned(refitted)))
+                    self._keep(best, used, groups, n_objects)
+                    raise
+                best = Choice(best.loss, _without_null_axes(groups.aligned(refitted)))
+                _warn_if_late(deadline)
+        self._keep(best, used, groups, n_objects)
+        return self
 
+    def _keep(self, best: Choice, used: Indices, groups: Groups, n_objects: int) -> None:
+        """Set the fitted attributes, from an embedding of the `used` objects."""
+        loss, embedding, _ = best
         self.embedding_ = np.zeros((n_objects, self.n_components or embedding.shape[1]))
         self.embedding_[used, : embedding.shape[1]] = embedding
         self.groups_ = np.full(n_objects, -1)
         self.groups_[used] = groups.labels
-        self.nu_, self.temperature_ = loss.nu, math.nan if name == "hinge" else loss.softness
+        self.nu_, self.temperature_ = loss.nu, math.nan if loss.name == "hinge" else loss.softness
 
         def detached(column: mgen.Column) -> mgen.Column:
             """Over all the objects, and without its reference to the triplets."""
@@ -136,7 +147,6 @@ class TripletEmbedding(BaseEstimator):
             return mgen.Column(0, (), payload=vector)
 
         self.result_: mgen.Result[Any, mgen.Duals] = self.result_.with_columns(detached)
-        return self
 
     def fit_transform(self, triplets: ArrayLike, y: None = None) -> Floats:
         """Fit, and return `embedding_`."""
@@ -195,7 +205,7 @@ class TripletEmbedding(BaseEstimator):
         """Solve the convex problem into `result_`, and return its factor (n, k)."""
         master = GramMaster(rows, loss, self.gap)
         result = master.run(
-            time_limit=0.85 * seconds_until(deadline),  # the last bound is proven after it
+            part_way_to(deadline, 0.85),  # the last bound is proven after it
             max_iterations=self.max_iterations,
             callback=self.callback,
             progress=self.progress,

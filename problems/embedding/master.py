@@ -10,7 +10,7 @@ import numpy as np
 import mgen
 from mgen import Floats
 
-from ..fitting import solve_by
+from ..fitting import solve_by, solve_until_ctrl_c
 from ..psdboost.losses import Loss
 from .rows import GramRows
 
@@ -26,14 +26,16 @@ class GramMaster(mgen.FactoredMarginMaster):
         self.gap, self.absolute_gap = gap, 1e-3 * max(gap, 1e-6) * loss.scale(1 / rows.dimension)
         self.oracle = mgen.EigenvectorOracle(rows, _NEW_COLUMNS)
 
-    def run(self, **options: Any) -> mgen.Result[mgen.RankOne, mgen.Duals]:
+    def run(
+        self, deadline: float = math.inf, **options: Any
+    ) -> mgen.Result[mgen.RankOne, mgen.Duals]:
         """Solve to the gap, with these further options of `mgen.solve`."""
         if not self.columns:
             # So that the first iteration has a solution, should it be the last.
             start = np.random.default_rng(0).normal(size=(self.rows.dimension, _NEW_COLUMNS))
             self.start_from(start)
         gaps = {"gap": self.gap, "absolute_gap": self.absolute_gap}
-        return mgen.solve(self, self.oracle, patience=100, **gaps, **options)
+        return solve_until_ctrl_c(deadline, self, self.oracle, patience=100, **gaps, **options)
 
     def solve(self, request: mgen.SolveRequest) -> mgen.MasterSolution[mgen.Duals]:
         solution = super().solve(request)

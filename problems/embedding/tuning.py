@@ -16,6 +16,7 @@ import numpy as np
 
 from mgen import Floats
 
+from ..fitting import interrupt_with
 from ..psdboost.losses import Loss
 from ..psdboost.scoring import triplet_error
 from .master import refit
@@ -74,7 +75,12 @@ def tune(
 
     best, n_failures = Choice(path[0], leading(optimum, rank or optimum.shape[1])), 0
     for tried in [rank] if rank else [each for each in _RANKS if each < rows.dimension]:
-        found = hardened(leading(optimum, tried))
+        try:
+            found = hardened(leading(optimum, tried))
+        except KeyboardInterrupt:
+            # Until the error rises again, the ranks tried may be too low to beat the optimum.
+            is_better = best.error < triplet_error(optimum[:, :rank], unseen)
+            raise interrupt_with(best if is_better else None) from None
         is_better = found.error < (1 - _LEAST_GAIN) * best.error
         best, n_failures = (found, 0) if is_better else (best, n_failures + 1)
         if n_failures == _PATIENCE or time.perf_counter() > deadline:

@@ -7,7 +7,7 @@ import time
 import warnings
 from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,12 +19,27 @@ from mgen import Floats, parallel
 
 from ..classifier import OneVsOneClassifier
 from ..dense import dense
-from ..fitting import deadline_after, part_way_to, solve_by, warn_if_unfinished
+from ..fitting import (
+    best_of,
+    deadline_after,
+    interrupt_with,
+    interrupted,
+    part_way_to,
+    solve_by,
+    warn_if_unfinished,
+)
 from .choice import choose_nu
 from .learners import LearnerOracle
 from .stumps import Stump, StumpOracle, add_votes
 
 _ZERO_MARGIN = 1e-7
+
+
+class _Vote(NamedTuple):
+    """What one pair of classes has learned."""
+
+    nu: float
+    result: mgen.Result[mgen.Column, mgen.Duals]
 
 
 class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
@@ -108,27 +123,38 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
         X, y = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr")
         points, random = dense(X), check_random_state(self.random_state)
         kept, weights, pairs = self._split(y, sample_weight)
-        results, nus = [], []
         ends = pairs.problems.starts[1:-1]
         parts = np.split(pairs.problems.rows, ends), np.split(pairs.problems.signs, ends)
-        with mgen.one_blas_thread:
-            for left, rows, signs in zip(range(len(ends) + 1, 0, -1), *parts, strict=True):
-                own_deadline, order = part_way_to(deadline, 1 / left), rows.argsort()
-                rows, signs = rows[order], signs[order]  # the duals follow the order of X
-                oracle = self._oracle(points[kept[rows]], -signs, random)
-                with self._workers(oracle):
-                    nu, result = self._boost(oracle, weights[rows], own_deadline)
-                nus.append(nu)
-                results.append(result)
-
-        votes = [(c.payload, w, pair) for pair, r in enumerate(results) for c, w in r.expand()]
-        self.estimators_ = [learner for learner, _, _ in votes]
-        self.estimator_weights_ = np.array([weight for _, weight, _ in votes])
-        self.estimator_pairs_ = np.array([pair for _, _, pair in votes])
-        self.nu_ = nus[0] if len(nus) == 1 else np.array(nus)
-        self.results_, self.result_ = results, max(results, key=lambda result: result.gap or 0.0)
+        votes: list[_Vote] = []
+        try:
+            with mgen.one_blas_thread:
+                for left, rows, signs in zip(range(len(ends) + 1, 0, -1), *parts, strict=True):
+                    own_deadline, order = part_way_to(deadline, 1 / left), rows.argsort()
+                    rows, signs = rows[order], signs[order]  # the duals follow the order of X
+                    oracle = self._oracle(points[kept[rows]], -signs, random)
+                    with self._workers(oracle):
+                        votes.append(self._boost(oracle, weights[rows], own_deadline))
+        except KeyboardInterrupt as interrupt:
+            if (unfinished := best_of(interrupt)) is not None:
+                votes.append(unfinished)
+            if votes:
+                unreached = list(zip(*parts, strict=True))[len(votes) :]
+                self._keep(votes + [_constant(-signs @ weights[rows]) for rows, signs in unreached])
+            raise
+        self._keep(votes)
         self._warn()
         return self
+
+    def _keep(self, votes: list[_Vote]) -> None:
+        """Set the fitted attributes, from one vote for each pair."""
+        nus, results = [vote.nu for vote in votes], [vote.result for vote in votes]
+        voters = [(c.payload, w, pair) for pair, r in enumerate(results) for c, w in r.expand()]
+        self.estimators_ = [learner for learner, _, _ in voters]
+        self.estimator_weights_ = np.array([weight for _, weight, _ in voters])
+        self.estimator_pairs_ = np.array([pair for _, _, pair in voters])
+        self.nu_ = nus[0] if len(nus) == 1 else np.array(nus)
+        self.results_ = results
+        self.result_ = max(results, key=lambda r: (r.status == "interrupted", r.gap or 0.0))
 
     @property
     def feature_importances_(self) -> Floats:
@@ -171,8 +197,8 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
 
     def _boost(
         self, oracle: StumpOracle | LearnerOracle, weights: Floats, deadline: float
-    ) -> tuple[float, mgen.Result[mgen.Column, mgen.Duals]]:
-        """One pair's ν and its result, whose columns no longer refer to the training data."""
+    ) -> _Vote:
+        """One pair's vote. Ctrl-C is raised with the latest one, if any, as its `best_of`."""
         method: Any = self.master
         master = mgen.SoftMarginMaster(len(weights), 1.0, importance=weights, method=method)
         limit = self.max_iterations or (None if self.estimator is None else 200)
@@ -183,9 +209,16 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
             found = oracle.price(mgen.Duals(shares, -1.0, seconds_left=0.0)).columns
             master.add_columns([max(found, key=lambda column: column.dot(shares))])
 
+        votes: list[_Vote] = []
+
+        def note(result: mgen.Result[mgen.Column, mgen.Duals] | None) -> None:
+            if result is not None and result.objective is not None:
+                votes[:] = [_Vote(master.loss.nu, result)]
+
         def solve(**options: Any) -> mgen.Result[mgen.Column, mgen.Duals]:
             options |= {"max_columns": self.max_columns, "max_iterations": limit}
-            return solve_by(deadline, master, oracle, **options)
+            note(result := solve_by(deadline, master, oracle, **options))
+            return result
 
         def solve_roughly(absolute_gap: float) -> float | None:
             if time.perf_counter() >= deadline:
@@ -193,10 +226,19 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
             result = solve(gap=0.15, absolute_gap=absolute_gap)
             return None if result.status == "time_limit" else result.objective
 
-        nu: Any = choose_nu(master, oracle.signs, solve_roughly) if self.nu == "auto" else self.nu
-        master.set_nu(nu)
-        result = solve(gap=self.gap, absolute_gap=_ZERO_MARGIN, progress=self.progress)
-        return nu, result.with_columns(lambda column: mgen.Column(0, (), payload=column.payload))
+        nu: Any = self.nu
+        try:
+            if nu == "auto":
+                nu = choose_nu(master, oracle.signs, solve_roughly)
+            master.set_nu(nu)
+            result = solve(gap=self.gap, absolute_gap=_ZERO_MARGIN, progress=self.progress)
+        except KeyboardInterrupt as interrupt:
+            note(best_of(interrupt))
+            if not votes:
+                raise
+            nu, result = votes[0]
+            raise interrupt_with(_Vote(nu, _detached(interrupted(result)))) from None
+        return _Vote(nu, _detached(result))
 
     def _warn(self) -> None:
         for result in self.results_:
@@ -222,3 +264,15 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
         for place in np.flatnonzero(~is_stump):
             sums[pairs[place]] += weights[place] * self.estimators_[place].predict(points)
         return -sums.T
+
+
+def _detached(result: mgen.Result[Any, mgen.Duals]) -> mgen.Result[mgen.Column, mgen.Duals]:
+    """The result, with columns that no longer refer to the training data."""
+    return result.with_columns(lambda column: mgen.Column(0, (), payload=column.payload))
+
+
+def _constant(balance: float) -> _Vote:
+    """For a pair that Ctrl-C left unreached: its second class if `balance` > 0, else its first."""
+    result, stump = interrupted(), Stump(0, -np.inf, 1 if balance > 0 else -1)
+    result.columns, result.weights = [mgen.Column(0, (), payload=stump)], np.ones(1)
+    return _Vote(math.nan, result)

@@ -15,13 +15,20 @@ from mgen import Floats, Indices, parallel
 
 from ..classifier import OneVsOneClassifier
 from ..cores import all_cores
-from ..fitting import deadline_after, part_way_to, solve_by, warn_if_unfinished
+from ..fitting import (
+    best_of,
+    deadline_after,
+    interrupted,
+    part_way_to,
+    solve_by,
+    warn_if_unfinished,
+)
 from ..kernels.matrices import Kernel, StoredKernel, is_psd
-from ..one_vs_one import sum_by_pair
+from ..one_vs_one import Pairs, sum_by_pair
 from .base_kernels import default_kernels, matrices_on, named_kernel
 from .kernel_set import KernelSet
 from .newton import NewtonStabilizer
-from .oracle import SVMOracle
+from .oracle import SVMOracle, Trial
 
 _LEAST_ROWS_SAMPLED = 1000
 _MOST_ROWS_TESTED = 5000  # the test for a PSD matrix is cubic
@@ -111,20 +118,33 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
             upper = (self.C * weights)[pairs.problems.rows]
             room = self.cache_size - kernels.stored_size
             oracle = SVMOracle(kernels, pairs.problems, upper, self.gap / 5, room)
-            with kernels.split_over(self.executor):
-                result = self._solve(oracle, deadline)
-            assert oracle.best is not None
-            self.kernel_weights_, solution = oracle.best.weights, oracle.best.solution
-            if self._is_precomputed:
-                _require_psd(oracle.best.kernel, len(kept), result)
+            try:
+                with kernels.split_over(self.executor):
+                    result = self._solve(oracle, deadline)
+                assert oracle.best is not None
+                if self._is_precomputed:
+                    _require_psd(oracle.best.kernel, len(kept), result)
+            except KeyboardInterrupt as interrupt:
+                result = interrupted(best_of(interrupt))
+                if self._is_precomputed:
+                    result.message += "; the bound assumes PSD kernels, which was not tested"
+                if oracle.best is not None:
+                    self._keep(oracle.best, result, X, kept, pairs)
+                raise
+        self._keep(oracle.best, result, X, kept, pairs)
+        warn_if_unfinished(result, "MultipleKernelSVC", "model", stacklevel=2)
+        return self
 
-        support, self._coefficients = pairs.pack(solution.alpha)
-        self._bias, self.support_ = solution.bias, kept[support]
+    def _keep(
+        self, best: Trial, result: mgen.Result[Any, Any], X: Any, kept: Indices, pairs: Pairs
+    ) -> None:
+        """Set the fitted attributes."""
+        support, self._coefficients = pairs.pack(best.solution.alpha)
+        self.kernel_weights_ = best.weights
+        self._bias, self.support_ = best.solution.bias, kept[support]
         self.support_vectors_ = np.empty((0, 0)) if self._is_precomputed else X[self.support_]
         self.n_support_ = np.bincount(pairs.labels[support], minlength=pairs.n_classes)
         self.result_ = result
-        warn_if_unfinished(result, "MultipleKernelSVC", "model", stacklevel=2)
-        return self
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

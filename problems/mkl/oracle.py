@@ -18,7 +18,7 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices
 
-from ..fitting import deadline_after, seconds_until
+from ..fitting import best_of, deadline_after, seconds_until
 from ..kernels.matrices import Kernel, StoredKernel
 from ..one_vs_one import Problems
 from ..svm.solve import Solution, solve_svms
@@ -40,6 +40,11 @@ class Trial(NamedTuple):
     bound: float
     objectives: Floats
     free: list[tuple[Indices, Floats]]
+
+
+def _unmeasured(weights: Floats, kernel: Kernel, solution: Solution) -> Trial:
+    bound = math.inf if solution.result.bound is None else solution.result.bound
+    return Trial(weights, kernel, solution, bound, np.zeros(0), [])
 
 
 class SVMOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
@@ -89,11 +94,14 @@ class SVMOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
     def price(self, duals: mgen.Duals) -> mgen.Priced[mgen.Column]:
         deadline = deadline_after(duals.seconds_left)
         kernel, solution = self._solve(duals.rows, deadline)
-        bound = math.inf if solution.result.bound is None else solution.result.bound
+        trial = _unmeasured(duals.rows, kernel, solution)
+        bound, is_best = trial.bound, self.best is None or trial.bound < self.best.bound
+        if is_best:
+            self.best = trial
         # Once time has run out, only the model is wanted.
         objectives, free = self._measure(solution) if seconds_until(deadline) else (np.zeros(0), [])
-        if self.best is None or bound < self.best.bound:
-            self.best = Trial(duals.rows, kernel, solution, bound, objectives, free)
+        if is_best:
+            self.best = trial._replace(objectives=objectives, free=free)
         columns = [mgen.Column(0, objectives)] if len(objectives) else []
         return mgen.Priced(columns, reduced_cost_bound=-bound - duals.block_dual)
 
@@ -119,15 +127,20 @@ class SVMOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
         if stored <= room / 3 and len(self.problems.rows) >= n_rows:  # the best trial keeps one too
             kernel, room = StoredKernel(kernel.gram(np.arange(n_rows)), True), room - 2 * stored
         while True:
-            solution = solve_svms(
-                kernel,
-                self.problems,
-                self.upper,
-                tol=self._tol,
-                alpha=self._alpha,
-                cache_size=room,
-                deadline=deadline,
-            )
+            try:
+                solution = solve_svms(
+                    kernel,
+                    self.problems,
+                    self.upper,
+                    tol=self._tol,
+                    alpha=self._alpha,
+                    cache_size=room,
+                    deadline=deadline,
+                )
+            except KeyboardInterrupt as interrupt:
+                if (unfinished := best_of(interrupt)) is not None and self.best is None:
+                    self.best = _unmeasured(weights, kernel, unfinished)
+                raise
             self._alpha, result = solution.alpha, solution.result
             is_stuck = self._tol <= _LEAST_TOL or result.status not in ("optimal", "converged")
             if is_stuck or (result.gap or 0.0) <= self.gap:

@@ -19,7 +19,14 @@ import mgen
 from mgen import Floats, Indices
 
 from ..dense import dense
-from ..fitting import deadline_after, part_way_to, seconds_until, warn_if_unfinished
+from ..fitting import (
+    best_of,
+    deadline_after,
+    interrupted,
+    part_way_to,
+    solve_until_ctrl_c,
+    warn_if_unfinished,
+)
 from .losses import Loss, check_loss
 from .metric import MahalanobisMetric
 from .rows import TripletRows
@@ -29,6 +36,7 @@ from .tuning import Step, seed, tune_on_labels, tune_on_triplets
 
 _MOST_VARIANCE_RATIO = 1e14
 _Map = Callable[[Floats], Floats]
+_Result = mgen.Result[Any, mgen.Duals]
 
 
 class PSDBoost(MahalanobisMetric):
@@ -146,8 +154,8 @@ class PSDBoost(MahalanobisMetric):
 
         with mgen.blas_threads_for(len(points) * points.shape[1] ** 2):
             if loss is None:
-                step = tune_on_labels(points, labels, mine, name, part_way_to(deadline, 0.8))
-                return self._fit_step(points, step, deadline)
+                tune = partial(tune_on_labels, points, labels, mine, name)
+                return self._fit_tuned(points, tune, deadline)
             return self._fit_as_given(points, mine(points), loss, deadline)
 
     def fit_triplets(self, X: Any, triplets: ArrayLike | None = None) -> Self:
@@ -162,8 +170,8 @@ class PSDBoost(MahalanobisMetric):
         name, loss = self._chosen_loss()
         with mgen.blas_threads_for(min(len(points), rows.size) * points.shape[1] ** 2):
             if loss is None:
-                step = tune_on_triplets(points, rows, name, part_way_to(deadline, 0.8))
-                return self._fit_step(points, step, deadline)
+                tune = partial(tune_on_triplets, points, rows, name)
+                return self._fit_tuned(points, tune, deadline)
             return self._fit_as_given(points, rows, loss, deadline)
 
     def _chosen_loss(self) -> tuple[str, Loss | None]:
@@ -196,7 +204,8 @@ class PSDBoost(MahalanobisMetric):
             )
         self.nu_, self.shrinkage_ = loss.nu, 0.0
         lift = partial(span.lift, n_features=self.n_features_in_)
-        self._fit_span(span, loss, lift, lift, deadline)
+        self._keep(self._solve(span, loss, deadline, None), lift, lift)
+        warn_if_unfinished(self.result_, "PSDBoost", "metric", stacklevel=3)
         learned = TripletRows(points @ self.components_.T, triplets[:: 1 + len(triplets) // 1000])
         if learned.sizes.mean() < 1e-6 * span.variances.min():
             warnings.warn(
@@ -206,7 +215,22 @@ class PSDBoost(MahalanobisMetric):
             )
         return self
 
-    def _fit_step(self, points: Floats, step: Step, deadline: float) -> Self:
+    def _fit_tuned(self, points: Floats, tune: Callable[[float], Step], deadline: float) -> Self:
+        """Solve the step that `tune(deadline)` chooses."""
+        step = None
+        try:
+            step = tune(part_way_to(deadline, 0.8))
+            result = self._solve(step.span, step.loss, deadline, step.rough)
+        except KeyboardInterrupt as interrupt:
+            step = step or best_of(interrupt)
+            if step is not None and step.rough is not None:
+                self._keep_step(points, step, interrupted(step.rough))
+            raise
+        self._keep_step(points, step, result)
+        warn_if_unfinished(result, "PSDBoost", "metric", stacklevel=3)
+        return self
+
+    def _keep_step(self, points: Floats, step: Step, result: _Result) -> None:
         self.nu_, self.shrinkage_ = step.loss.nu, step.shrinkage
 
         def lift(vectors: Floats) -> Floats:
@@ -220,19 +244,10 @@ class PSDBoost(MahalanobisMetric):
             mapped = (points - points.mean(axis=0)) @ factor
             return factor @ np.linalg.eigh(mapped.T @ mapped)[1][:, -self.n_components :]
 
-        return self._fit_span(step.span, step.loss, lift, to_metric, deadline, step.start)
+        self._keep(result, lift, to_metric)
 
-    def _fit_span(
-        self,
-        span: Span,
-        loss: Loss,
-        lift: _Map,
-        to_metric: _Map,
-        deadline: float,
-        start: Floats | None = None,
-    ) -> Self:
-        """Solve. `lift` maps vectors to the user's features, and `to_metric` the solved factor."""
-        result = self._solve(span, loss, deadline, start)
+    def _keep(self, result: _Result, lift: _Map, to_metric: _Map) -> None:
+        """`lift` maps vectors to the user's features, and `to_metric` the solved factor."""
         if result.objective is None:
             raise RuntimeError(f"no metric was found before the run ended as {result.status}")
         columns, weights = zip(*result.expand(), strict=True)
@@ -246,18 +261,15 @@ class PSDBoost(MahalanobisMetric):
             return mgen.Column(0, margins, payload=lift(column.payload[:, None])[:, 0])
 
         self.result_, self.n_iter_ = result.with_columns(detached), len(result.history)
-        warn_if_unfinished(result, "PSDBoost", "metric", stacklevel=4)
-        return self
 
-    def _solve(
-        self, span: Span, loss: Loss, deadline: float, start: Floats | None
-    ) -> mgen.Result[Any, mgen.Duals]:
+    def _solve(self, span: Span, loss: Loss, deadline: float, rough: _Result | None) -> _Result:
+        """The last solve, from a `rough` solution if there is one."""
         rows, is_factored = span.rows, self.master == "factored"
         master: mgen.MasterProblem[Any, mgen.Duals]
         if is_factored:
             master = mgen.FactoredMarginMaster(rows, **loss.keywords)
-            if start is not None:
-                master.start_from(start)
+            if rough is not None:
+                master.start_from(mgen.factor_of(rough.columns, rough.weights))
             n_columns = 8 + rows.dimension // 16 if rows.is_dense else 24
         else:
             master, n_columns = mgen.SoftMarginMaster(rows.n_rows, self.nu_), 4
@@ -270,14 +282,14 @@ class PSDBoost(MahalanobisMetric):
         oracle = mgen.EigenvectorOracle(rows, self.columns_per_iteration or n_columns)
         if deadline < math.inf or self.max_iterations == 1:
             seed(master, oracle)
-        return mgen.solve(
+        return solve_until_ctrl_c(
+            deadline,
             master,
             oracle,
             gap=self.gap,
             absolute_gap=absolute_gap,
             min_improvement=self.epsilon,
             patience=100 if is_factored else mgen.Options.patience,
-            time_limit=seconds_until(deadline),
             max_iterations=self.max_iterations,
             max_columns=self.max_columns,
             stabilization=self.stabilization,

@@ -18,7 +18,7 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices
 
-from ..fitting import part_way_to, solve_by
+from ..fitting import interrupt_with, part_way_to, solve_by
 from .losses import Loss
 from .neighbors import find_neighbors
 from .rows import TripletRows
@@ -48,8 +48,8 @@ class Step(NamedTuple):
     level : float
         ν, or the temperature in typical squared differences along one direction.
     shrinkage : float
-    start : array of shape (span.rows.dimension, rank), or None
-        The factor of a rough solution.
+    rough : mgen.Result or None
+        A rough solution.
     """
 
     basis: Floats
@@ -57,7 +57,7 @@ class Step(NamedTuple):
     loss_name: str
     level: float
     shrinkage: float
-    start: Floats | None = None
+    rough: mgen.Result[mgen.RankOne, mgen.Duals] | None = None
 
     @property
     def loss(self) -> Loss:
@@ -81,6 +81,29 @@ class Step(NamedTuple):
         floor = np.sqrt(self.shrinkage)
         extra = np.sqrt((1 - self.shrinkage) * values + self.shrinkage) - floor
         return floor * self.basis + (self.basis @ vectors * extra) @ vectors.T
+
+
+class _Scores:
+    """Scores steps by `error(mapped points)`, and remembers the best for Ctrl-C."""
+
+    def __init__(self, points: Floats, error: Callable[[Floats], float]) -> None:
+        self.points, self.error = points, error
+        self._best: tuple[float, Step | None] = math.inf, None
+
+    def of(self, step: Step) -> tuple[float, Step, Floats]:
+        """The error of the step's rough solution, the step, and the factor that it gives."""
+        assert step.rough is not None
+        if self._best[1] is None:
+            self._best = math.inf, step
+        factor = step.factor(mgen.factor_of(step.rough.columns, step.rough.weights))
+        if (error := self.error(self.points @ factor)) < self._best[0]:
+            self._best = error, step
+        return error, step, factor
+
+    def interrupt(self, inside: Callable[[Floats], Floats]) -> KeyboardInterrupt:
+        """Ctrl-C with the best step as its `best_of`. `inside` maps to the user's features."""
+        step = self._best[1]
+        return interrupt_with(step and step._replace(basis=inside(step.basis)))
 
 
 def tune_on_labels(
@@ -108,19 +131,23 @@ def tune_on_labels(
     star = np.arange(len(points))[:, None] * [0, 1, 1]
     basis, inside = _span_bases(scaled, star, units)
     best, levels = None, _levels(loss)
-    for number in range(_ROUNDS):
-        triplets = mine(scaled @ basis if number else scaled)
-        if not TripletRows(scaled, triplets).sizes.any():
-            triplets = star  # only duplicates were mined, which teach nothing; nor do these
-        step, basis, found = _best_step(
-            scaled, triplets, basis, loss, levels, error, deadline, _SHRINKAGES
-        )
-        levels = [step.level]
-        is_better = found < (1 - _LEAST_GAIN) * least
-        if is_better or best is None:
-            best, least = step if is_better else step._replace(shrinkage=1.0), found
-        if not is_better or time.perf_counter() > deadline:
-            break
+    scores = _Scores(scaled, error)
+    try:
+        for number in range(_ROUNDS):
+            triplets = mine(scaled @ basis if number else scaled)
+            if not TripletRows(scaled, triplets).sizes.any():
+                triplets = star  # only duplicates were mined, which teach nothing; nor do these
+            step, basis, found = _best_step(
+                scores, triplets, basis, loss, levels, deadline, _SHRINKAGES
+            )
+            levels = [step.level]
+            is_better = found < (1 - _LEAST_GAIN) * least
+            if is_better or best is None:
+                best, least = step if is_better else step._replace(shrinkage=1.0), found
+            if not is_better or time.perf_counter() > deadline:
+                break
+    except KeyboardInterrupt:
+        raise scores.interrupt(inside) from None
     assert best is not None
     return best._replace(basis=inside(best.basis))
 
@@ -137,9 +164,11 @@ def tune_on_triplets(points: Floats, triplets: Indices, loss: str, deadline: flo
         def error(mapped: Floats) -> float:
             return triplet_error(mapped, held_out[: 10 * _MOST_SCORED])
 
-        step = _best_step(
-            scaled, rest, basis, loss, _levels(loss), error, deadline, (0.4, 0.1, 0.0)
-        )[0]
+        scores, shrinkages = _Scores(scaled, error), (*_SHRINKAGES, 0.0)
+        try:
+            step = _best_step(scores, rest, basis, loss, _levels(loss), deadline, shrinkages)[0]
+        except KeyboardInterrupt:
+            raise scores.interrupt(inside) from None
         level, shrinkage = step.level, step.shrinkage
     basis, span = _leading_span(scaled, triplets, basis, loss)
     return Step(inside(basis), span, loss, level, shrinkage)
@@ -156,17 +185,16 @@ def _levels(loss: str) -> Sequence[float]:
 
 
 def _best_step(
-    points: Floats,
+    scores: _Scores,
     triplets: Indices,
     basis: Floats,
     loss: str,
     levels: Sequence[float],
-    error: Callable[[Floats], float],
     deadline: float,
     shrinkages: Sequence[float],
 ) -> tuple[Step, Floats, float]:
     """The best step from the metric of `basis`, the factor that it gives, and its error."""
-    basis, span = _leading_span(points, triplets, basis, loss)
+    basis, span = _leading_span(scores.points, triplets, basis, loss)
     rows = span.rows
     path = [Step(basis, span, loss, level, shrinkages[0]) for level in levels]
     master = mgen.FactoredMarginMaster(rows, **path[0].loss.keywords)
@@ -174,25 +202,19 @@ def _best_step(
     if deadline < math.inf:
         seed(master, oracle)
     noise = 1e-3 * float(rows.sizes.mean()) / rows.dimension
-
-    def scored(step: Step, learned: Floats) -> tuple[float, Step, Floats, Floats]:
-        factor = step.factor(learned)
-        return error(points @ factor), step, learned, factor
-
     trials = []
     for tried in path:
         tried.loss.set_on(master)
         result = solve_by(deadline, master, oracle, gap=0.05, absolute_gap=noise, max_iterations=6)
-        learned = mgen.factor_of(result.columns, result.weights)
-        trials.append(scored(tried._replace(start=learned), learned))
+        trials.append(scores.of(tried._replace(rough=result)))
         if len(trials) > 1 and trials[-1][0] > trials[-2][0]:
             break
         if time.perf_counter() > deadline:
             break
-    _, step, learned, _ = min(trials, key=lambda trial: trial[0])
+    _, step, _ = min(trials, key=lambda trial: trial[0])
     if time.perf_counter() < deadline:
-        trials += [scored(step._replace(shrinkage=share), learned) for share in shrinkages[1:]]
-    found, step, _, factor = min(trials, key=lambda trial: trial[0])
+        trials += [scores.of(step._replace(shrinkage=share)) for share in shrinkages[1:]]
+    found, step, factor = min(trials, key=lambda trial: trial[0])
     return step, factor, found
 
 

@@ -19,6 +19,7 @@ from mgen import Floats, Indices
 
 from ..classifier import OneVsOneClassifier
 from ..cores import all_cores, slices
+from ..fitting import best_of
 from ..kernels.functions import KINDS, KernelFunction
 from ..kernels.matrices import (
     CallableKernel,
@@ -30,7 +31,7 @@ from ..kernels.matrices import (
     take,
 )
 from ..one_vs_one import Pairs, sum_by_pair
-from .solve import NOT_PSD, solve_svms
+from .solve import NOT_PSD, Solution, solve_svms
 
 
 class KernelSVC(OneVsOneClassifier):
@@ -80,7 +81,7 @@ class KernelSVC(OneVsOneClassifier):
         gamma: float | str = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
-        probability: bool = False,
+        probability: bool | str = False,
         tol: float = 1e-3,
         cache_size: float = 200,
         class_weight: Any = None,
@@ -122,19 +123,34 @@ class KernelSVC(OneVsOneClassifier):
         seed = 0
         if self.random_state is not None:
             seed = check_random_state(self.random_state).randint(2**31 - 1)
-        solution = solve_svms(
-            self._training_kernel(X, kept),
-            pairs.problems,
-            (self.C * weights)[pairs.problems.rows],
-            tol=self.tol,
-            alpha=self._start(count(X), kept, pairs) if self.warm_start and had_fit else None,
-            cache_size=self.cache_size,
-            shrinking=bool(self.shrinking),
-            max_iter=self.max_iter,
-            seed=seed,
-            progress=bool(self.verbose),
-        )
+        try:
+            solution = solve_svms(
+                self._training_kernel(X, kept),
+                pairs.problems,
+                (self.C * weights)[pairs.problems.rows],
+                tol=self.tol,
+                alpha=self._start(count(X), kept, pairs) if self.warm_start and had_fit else None,
+                cache_size=self.cache_size,
+                shrinking=bool(self.shrinking),
+                max_iter=self.max_iter,
+                seed=seed,
+                progress=bool(self.verbose),
+            )
+        except KeyboardInterrupt as interrupt:
+            if (unfinished := best_of(interrupt)) is not None:
+                self._keep(unfinished, X, kept, weights, pairs)
+            raise
+        self._keep(solution, X, kept, weights, pairs)
+        result = solution.result
+        if self.fit_status_ or (NOT_PSD in result.message and self._function is None):
+            message = f"KernelSVC ended as {result.status}: {result.message}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
 
+    def _keep(
+        self, solution: Solution, X: Any, kept: Indices, weights: Floats, pairs: Pairs
+    ) -> None:
+        """Set the fitted attributes."""
         support, self._coefficients = pairs.pack(solution.alpha)
         self._bias, self._fitted_C = solution.bias, self.C
         self._is_at_bound = bool((solution.alpha == self.C * weights[pairs.problems.rows]).any())
@@ -149,10 +165,6 @@ class KernelSVC(OneVsOneClassifier):
         self.result_ = result = solution.result
         result.columns[0].payload = self.support_
         self.fit_status_ = int(result.status not in (mgen.Status.OPTIMAL, mgen.Status.CONVERGED))
-        if self.fit_status_ or (NOT_PSD in result.message and self._function is None):
-            message = f"KernelSVC ended as {result.status}: {result.message}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return self
 
     @property
     def coef_(self) -> Any:
@@ -178,7 +190,7 @@ class KernelSVC(OneVsOneClassifier):
         names = [*KINDS, "precomputed"]
         if not (callable(self.kernel) or (isinstance(self.kernel, str) and self.kernel in names)):
             raise ValueError(f"kernel must be a callable or one of {names}, not {self.kernel!r}")
-        if self.probability:
+        if self.probability and self.probability != "deprecated":  # SVC's default from 1.9 on
             raise ValueError(
                 "probability=True is not supported: use "
                 "sklearn.calibration.CalibratedClassifierCV(KernelSVC(), ensemble=False)"

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ import mgen
 from mgen import Floats, Indices
 
 from ..cores import all_cores, n_threads
+from ..fitting import interrupt_with, interrupted, solve_by
 from ..kernels.matrices import Kernel, StoredKernel, is_psd
 from ..one_vs_one import Problems
 from .dual import Dual
@@ -63,65 +66,25 @@ def solve_svms(
     `upper` (n_positions,) holds the positive, perhaps infinite, bounds on α. `alpha` is a start,
     and need not be feasible. `cache_size` is in MiB. `max_iter` limits each problem's SMO steps.
     `deadline` is a `time.perf_counter()` reading, which ends the run once some α is positive.
-    Raises ValueError if a hard margin does not exist.
+    Raises ValueError if a hard margin does not exist. Ctrl-C is raised with the best Solution so
+    far, if any, as its `best_of`.
     """
     sizes = np.diff(problems.starts)
     most_steps = np.full(len(sizes), max_iter) if max_iter >= 0 else 300_000 + 200 * sizes
     with all_cores():
         kernel, capacity = _use_cache(kernel, problems, cache_size * 2**20 / 8)
-        diagonal = kernel.diagonal()
-        if not np.abs(diagonal).max() < 1e150:
-            raise ValueError("the kernel's values overflow: scale the features")
-        steps = np.zeros(len(sizes), dtype=np.int64)
-
-        def is_late() -> bool:
-            return time.perf_counter() > deadline and bool(steps.any())
-
-        def run(limits: Floats, start: Floats | None, may_give_up: bool = False) -> _Run:
-            dual = Dual(kernel, diagonal, problems, limits, start, steps, most_steps)
-            oracle = ViolatorOracle(dual, tol, capacity, shrinking, seed)
-            try:
-                result = mgen.solve(
-                    SupportVectorMaster(dual, capacity),
-                    oracle,
-                    gap=0.0,  # the oracle applies SVC's stopping rule
-                    tolerance=0.0,
-                    callback=lambda _: is_late() or (may_give_up and oracle.is_crawling),
-                    progress=progress,
-                )
-            except mgen.OracleError as error:
-                # An SVM's bound is beaten only when rounding has swamped the kernel's values.
-                oracle.rounding[:] = np.fmax(np.fmax(oracle.rounding, oracle.violations), tol)
-                partial = error.partial_result  # type: ignore[attr-defined]
-                return oracle, dataclasses.replace(partial, status=mgen.Status.STALLED)
-            if result.status is mgen.Status.OPTIMAL and result.duals is not None:
-                oracle.price(result.duals)  # an earlier bound may have ended the run unsurveyed
-            is_stopped = result.status is mgen.Status.INTERRUPTED
-            if is_stopped and is_late():
-                return oracle, dataclasses.replace(result, status=mgen.Status.TIME_LIMIT)
-            if is_stopped and not (may_give_up and oracle.is_crawling):
-                raise KeyboardInterrupt
-            return oracle, result
-
-        stiffness = float(upper.max()) * float(np.abs(diagonal).mean())
-        oracle, result = run(upper, alpha, may_give_up=max_iter < 0 and 1e3 <= stiffness < 1e30)
-        if result.status is mgen.Status.INTERRUPTED:
-            # C is large and the classes overlap. Each tenfold C starts near its answer.
-            alpha = None
-            for power in range(int(math.log10(stiffness)) - 1, 0, -1):
-                alpha = np.abs(run(upper / 10.0**power, alpha)[0].dual.beta)
-                if (steps >= most_steps).any() or is_late():
-                    break
-                alpha *= 10
-            oracle, result = run(upper, alpha)
-        drift = oracle.rounding * np.sqrt(steps)
-        if not is_late() and ((drift > 0.3 * tol) & (oracle.violations < tol)).any():
-            # Rounding adds up over the steps, so check the answer on fresh residuals.
-            oracle, result = run(upper, np.abs(oracle.dual.beta))
-        dual = oracle.dual
-        if not np.isfinite(dual.residual).all():
-            raise ValueError("the decision values overflow: scale the features, or lower C")
-        is_convex = _is_convex(dual)
+        new_oracle = partial(
+            ViolatorOracle, tol=tol, capacity=capacity, shrinking=shrinking, seed=seed
+        )
+        runs = _Runs(kernel, problems, upper, most_steps, new_oracle, deadline, progress)
+        try:
+            oracle, result = runs.solve(alpha, may_climb=max_iter < 0)
+            dual = oracle.dual
+            if not np.isfinite(dual.residual).all():
+                raise ValueError("the decision values overflow: scale the features, or lower C")
+            is_convex = _is_convex(dual)
+        except KeyboardInterrupt:
+            raise interrupt_with(runs.best_solution()) from None
     alpha = np.abs(dual.beta)
     _require_separation(oracle, is_convex, may_stop=max_iter >= 0)
     if result.bound is not None:
@@ -135,9 +98,126 @@ def solve_svms(
         duals=mgen.Duals(-dual.bias, -1.0),
     )
     if is_convex is False:
-        history = mgen.History(each._replace(bound=None, gap=None) for each in result.history)
-        result = dataclasses.replace(result, bound=None, history=history)
+        result = dataclasses.replace(result, bound=None, history=_without_bounds(result.history))
     return Solution(alpha, dual.bias.copy(), result, dual.steps)
+
+
+class _Runs:
+    """The runs of `mgen.solve` that lead to one answer. They share their steps and their best α."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        problems: Problems,
+        upper: Floats,
+        most_steps: Indices,
+        new_oracle: Callable[[Dual], ViolatorOracle],
+        deadline: float,
+        progress: bool,
+    ) -> None:
+        self.kernel, self.problems, self.upper = kernel, problems, upper
+        self.most_steps, self.new_oracle = most_steps, new_oracle
+        self.deadline, self.progress = deadline, progress
+        self.diagonal = kernel.diagonal()
+        if not np.abs(self.diagonal).max() < 1e150:
+            raise ValueError("the kernel's values overflow: scale the features")
+        self.steps = np.zeros(len(problems), dtype=np.int64)
+        self._started = time.perf_counter()
+        self._best: _Snapshot | None = None
+
+    def solve(self, alpha: Floats | None, may_climb: bool) -> _Run:
+        """The last run, at the full C. With `may_climb`, runs at smaller C may prepare it."""
+        stiffness = float(self.upper.max()) * float(np.abs(self.diagonal).mean())
+        oracle, result = self._run(alpha, may_give_up=may_climb and 1e3 <= stiffness < 1e30)
+        if result.status is mgen.Status.INTERRUPTED:
+            # C is large and the classes overlap. Each tenfold C starts near its answer.
+            alpha = None
+            for power in range(int(math.log10(stiffness)) - 1, 0, -1):
+                alpha = np.abs(self._run(alpha, divisor=10.0**power)[0].dual.beta)
+                if (self.steps >= self.most_steps).any() or self._is_late():
+                    break
+                alpha *= 10
+            oracle, result = self._run(alpha)
+        has_drifted = oracle.rounding * np.sqrt(self.steps) > 0.3 * oracle.tol
+        if not self._is_late() and (has_drifted & (oracle.violations < oracle.tol)).any():
+            # Rounding adds up over the steps, so check the answer on fresh residuals.
+            oracle, result = self._run(np.abs(oracle.dual.beta))
+        return oracle, result
+
+    def best_solution(self) -> Solution | None:
+        """The best α that was priced, and so has a bias. None while that is α = 0."""
+        if (best := self._best) is None:
+            return None
+        alpha = np.abs(best.beta)
+        support = np.unique(self.problems.rows[alpha > 0])
+        history = mgen.History(best.history)
+        if not best.has_bound:
+            history = _without_bounds(history)
+        result = dataclasses.replace(
+            interrupted(),
+            objective=best.objective,
+            bound=history[-1].bound,
+            columns=[mgen.Column(best.objective, {}, payload=support)],
+            weights=np.ones(1),
+            duals=mgen.Duals(-best.bias, -1.0),
+            history=history,
+            seconds=time.perf_counter() - self._started,
+        )
+        return Solution(alpha, best.bias, result, self.steps)
+
+    def _is_late(self) -> bool:
+        return time.perf_counter() > self.deadline and bool(self.steps.any())
+
+    def _run(self, start: Floats | None, divisor: float = 1.0, may_give_up: bool = False) -> _Run:
+        """One run, with C over `divisor`. It is "interrupted" if it gave up."""
+        limits, history = self.upper / divisor, []
+        dual = Dual(
+            self.kernel, self.diagonal, self.problems, limits, start, self.steps, self.most_steps
+        )
+        oracle, has_bound = self.new_oracle(dual), divisor == 1 and bool(self.kernel.is_psd)
+
+        def keep_and_ask_to_stop(iteration: mgen.Iteration) -> bool:
+            history.append(iteration)
+            objective = float(dual.objectives.sum())
+            if objective > (self._best.objective if self._best else 0.0):
+                beta, bias = dual.beta.copy(), dual.bias.copy()
+                self._best = _Snapshot(objective, beta, bias, history, has_bound)
+            return self._is_late() or (may_give_up and oracle.is_crawling)
+
+        try:
+            result = solve_by(
+                math.inf,
+                SupportVectorMaster(dual, oracle.capacity),
+                oracle,
+                gap=0.0,  # the oracle applies SVC's stopping rule
+                tolerance=0.0,
+                callback=keep_and_ask_to_stop,
+                progress=self.progress,
+            )
+        except mgen.OracleError as error:
+            # An SVM's bound is beaten only when rounding has swamped the kernel's values.
+            oracle.rounding[:] = np.fmax(np.fmax(oracle.rounding, oracle.violations), oracle.tol)
+            unfinished = error.partial_result  # type: ignore[attr-defined]
+            return oracle, dataclasses.replace(unfinished, status=mgen.Status.STALLED)
+        if result.status is mgen.Status.OPTIMAL and result.duals is not None:
+            oracle.price(result.duals)  # an earlier bound may have ended the run unsurveyed
+        if result.status is mgen.Status.INTERRUPTED and self._is_late():
+            return oracle, dataclasses.replace(result, status=mgen.Status.TIME_LIMIT)
+        return oracle, result
+
+
+class _Snapshot(NamedTuple):
+    """β = αy and the biases after some iteration. `has_bound`: the run's bounds hold at full C."""
+
+    objective: float
+    beta: Floats
+    bias: Floats
+    history: list[mgen.Iteration]
+    has_bound: bool
+
+
+def _without_bounds(history: mgen.History) -> mgen.History:
+    return mgen.History(each._replace(bound=None, gap=None) for each in history)
 
 
 def _use_cache(kernel: Kernel, problems: Problems, n_values: float) -> tuple[Kernel, int]:
