@@ -12,10 +12,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import mgen
 
+Value = TypeVar("Value")
+
+_BRIEF_FLOPS = 2e9  # about a tenth of a second
 _local = threading.local()
 
 
@@ -38,7 +41,10 @@ def n_threads() -> int:
 
 
 def share(job: Callable[[Any], object], items: Iterable[Any], worthwhile: bool = True) -> None:
-    """Call `job` on every item. Inside a job, or outside `all_cores`, this is a plain loop."""
+    """Call `job` on every item. Inside a job, or outside `all_cores`, this is a plain loop.
+
+    A long job calls `mgen.raise_if_stopped()` now and then, which on a helper stands for Ctrl-C.
+    """
     queue = deque(items)
     n_helpers = min(n_threads(), len(queue)) - 1 if worthwhile else 0
     if n_helpers < 1:
@@ -55,19 +61,36 @@ def share(job: Callable[[Any], object], items: Iterable[Any], worthwhile: bool =
                 except IndexError:
                     return
                 job(item)
+                mgen.raise_if_stopped()
         finally:
             queue.clear()  # after an error, the others stop too
 
-    pool = _local.pool
-    helpers = [pool.submit(work) for _ in range(n_helpers)]
+    def help_out() -> None:
+        with mgen.stopped_by(stop):
+            work()
+
+    pool, stop, helpers = _local.pool, threading.Event(), []
     try:
+        for _ in range(n_helpers):
+            helpers.append(pool.submit(help_out))
         work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException:
+        queue.clear()
+        stop.set()
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise
     finally:
         _local.pool = pool
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
-        helper.result()
+
+
+def open_to_ctrl_c(
+    work: Callable[[], Value], flops: float, cancel: Callable[[], object] | None = None
+) -> Value:
+    """`work()`, through `mgen.interruptible` if one native call in it may take long."""
+    return work() if flops < _BRIEF_FLOPS else mgen.interruptible(work, cancel)
 
 
 def slices(length: int, longest: int, fewest: int = 1) -> list[slice]:

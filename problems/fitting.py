@@ -13,6 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 import mgen
 
+STOPPED_BY_USER = "stopped by the user"
+
 
 def deadline_after(time_limit: float | None) -> float:
     """The `time.perf_counter()` reading at which time runs out."""
@@ -45,7 +47,7 @@ def solve_by(
         options["time_limit"] = seconds_until(deadline)
     result = mgen.solve(master, oracle, **options)
     if result.status == mgen.Status.INTERRUPTED and not was_asked:
-        raise interrupt_with(result)
+        raise interrupt_with(interrupted(result))
     return result
 
 
@@ -75,7 +77,7 @@ def best_of(interrupt: KeyboardInterrupt) -> Any:
 
 def interrupted(result: mgen.Result[Any, Any] | None = None) -> mgen.Result[Any, Any]:
     """This result, or one of a run that never began, as ended by Ctrl-C."""
-    status, message = mgen.Status.INTERRUPTED, "stopped by the user"
+    status, message = mgen.Status.INTERRUPTED, STOPPED_BY_USER
     if result is None:
         history = mgen.History()
         return mgen.Result(status, message, None, None, [], np.zeros(0), None, None, history, 0.0)

@@ -1,3 +1,5 @@
+import sys
+
 import matplotlib
 import pytest
 from hypothesis import settings
@@ -10,6 +12,5 @@ matplotlib.use("Agg")
 @pytest.fixture(autouse=True)
 def close_figures():
     yield
-    from matplotlib import pyplot
-
-    pyplot.close("all")
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from mgen import Floats
+from mgen import Floats, raise_if_stopped
 
 from ..cores import n_threads, share, slices
 from ..dense import dense
@@ -132,15 +132,19 @@ class KernelFunction:
         table = np.require(table, float, ["C", "W"])
         total = np.zeros((n_left, *table.shape[1:]))
         norms = squared_norms(right)
+        # Ctrl-C waits for one compiled call, so that takes about a tenth of a second.
+        widest = max(2**21 // (n_features + 40), 512) if self.is_dense else 1024
 
         def add(part: slice) -> None:
             rows = left[part]
-            if self.is_dense:
-                sides = rows, squared_norms(rows), right, norms
-                compiled.add_product(*sides, table, self.formula, total[part], _scratch_for(rows))
-                return
-            for columns in slices(n_right, 1024):
-                total[part] += self.matrix(rows, right[columns]) @ table[columns]
+            for columns in slices(n_right, widest):
+                raise_if_stopped()
+                if self.is_dense:
+                    sides = rows, squared_norms(rows), right[columns], norms[columns]
+                    scratch = _scratch_for(rows)
+                    compiled.add_product(*sides, table[columns], self.formula, total[part], scratch)
+                else:
+                    total[part] += self.matrix(rows, right[columns]) @ table[columns]
 
         is_large = n_left * n_right * (n_features + 40) > 1e7
         share(add, slices(n_left, 1024, n_threads() if is_large else 1), is_large)

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
-from mgen import Floats, Indices
+from mgen import Floats, Indices, raise_if_stopped
 
-from ..cores import n_threads, share, slices
+from ..cores import n_threads, open_to_ctrl_c, share, slices
 from . import compiled
 from .functions import KernelFunction, Points
 
@@ -72,6 +71,7 @@ class Kernel(ABC):
 
         def add(part: slice) -> None:
             for some in slices(len(columns), 256):
+                raise_if_stopped()
                 total[part] += weights[some] @ self.block(columns[some], rows[part])
 
         is_shared = self.is_thread_safe and len(rows) * len(columns) > 1e5
@@ -172,4 +172,9 @@ def is_psd(matrix: Floats) -> bool:
     if np.abs(matrix - matrix.T).max() > 10 * rounding:
         return False
     shifted = matrix + rounding * np.sqrt(len(matrix)) * np.eye(len(matrix))
-    return lapack.dpotrf(shifted.T, overwrite_a=True, clean=False)[1] == 0
+    try:
+        # NumPy's factorisation lets Ctrl-C through, while SciPy's holds the GIL.
+        open_to_ctrl_c(lambda: np.linalg.cholesky(shifted), len(matrix) ** 3 / 3)
+    except np.linalg.LinAlgError:
+        return False
+    return True

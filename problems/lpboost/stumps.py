@@ -13,6 +13,10 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices, compiled, parallel
 
+from ..cores import slices
+
+_CELLS_AT_ONCE = 500_000  # to sort and rank, since Ctrl-C waits for a compiled call
+
 
 class Stump(NamedTuple):
     """Votes `sign` where x[feature] > threshold, else −sign. A threshold of −inf is a constant."""
@@ -62,8 +66,11 @@ class StumpOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
         # Each value's rank among the distinct values of its feature, of shape (D, m).
         self.ranks = np.empty(points.shape[::-1], dtype=np.uint32)
         by_feature = np.array(points.T, order="C")
-        self._values = np.sort(by_feature)  # `_rank` moves the distinct ones to the front
-        self._counts = _rank(by_feature, self._values, self.ranks)
+        self._values = np.empty_like(by_feature)  # each feature's distinct values come first
+        self._counts = np.empty(len(by_feature), dtype=np.int64)
+        for part in slices(len(by_feature), 1 + _CELLS_AT_ONCE // len(points)):
+            self._values[part] = np.sort(by_feature[part])
+            self._counts[part] = _rank(by_feature[part], self._values[part], self.ranks[part])
         self._n_stretches = math.ceil(3 * n_columns / len(self._values))
         self._crew: parallel.Crew | None = None
 

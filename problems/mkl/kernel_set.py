@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mgen import Floats, Indices, compiled, parallel
+from mgen import Floats, Indices, compiled, parallel, raise_if_stopped
 
 from ..cores import share, slices
 from ..kernels.compiled import apply_to_row
@@ -40,6 +40,7 @@ class _Family(NamedTuple):
         """Each kernel's K[rows][:, rows] @ vector, as (len(rows), k), from one triangle."""
         sums, norms = np.zeros((len(self.numbers), len(rows))), self.norms[rows]
         for down, across in combinations_with_replacement(slices(len(rows), 192), 2):
+            raise_if_stopped()
             tile = self.inner_products(rows[down], rows[across])
             _add_products(tile, down.start, across.start, norms, self.formulas, vector, sums)
         return sums.T

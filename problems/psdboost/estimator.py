@@ -20,6 +20,7 @@ from mgen import Floats, Indices
 
 from ..dense import dense
 from ..fitting import (
+    STOPPED_BY_USER,
     best_of,
     deadline_after,
     interrupted,
@@ -251,9 +252,8 @@ class PSDBoost(MahalanobisMetric):
         if result.objective is None:
             raise RuntimeError(f"no metric was found before the run ended as {result.status}")
         columns, weights = zip(*result.expand(), strict=True)
-        self._set_components(
-            to_metric(mgen.factor_of(columns, np.array(weights))), self.n_components
-        )
+        factor = to_metric(mgen.factor_of(columns, np.array(weights)))
+        self._set_components(factor, self.n_components, result.message == STOPPED_BY_USER)
 
         def detached(column: mgen.Column) -> mgen.Column:
             """In the user's features, and without its reference to the training data."""

@@ -15,8 +15,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import mgen
 from mgen import Floats
 
+from ..cores import open_to_ctrl_c
 from .scoring import agreement, margins_of, verdicts
 from .triplets import unstack
+
+_MOST_HURRIED_FLOPS = 5e9
 
 
 class MahalanobisMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -64,9 +67,16 @@ class MahalanobisMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """The share of the triplets that the metric agrees with."""
         return agreement(self.triplet_margins(X, triplets))
 
-    def _set_components(self, factor: Floats, count: int | None) -> None:
-        """From F (D, k) with M = F Fᵀ up to scale: the `count` leading directions, trace one."""
-        vectors, weights = mgen.spectral_form(factor)
+    def _set_components(self, factor: Floats, count: int | None, is_hurried: bool = False) -> None:
+        """From F (D, k) with M = F Fᵀ up to scale: the `count` leading directions, trace one.
+
+        After Ctrl-C it `is_hurried`, and a large F serves as it is, without being made orthogonal.
+        """
+        flops = 20 * factor.size * min(factor.shape)
+        if is_hurried and count is None and flops > _MOST_HURRIED_FLOPS:
+            self.components_ = factor.T / np.linalg.norm(factor)
+            return
+        vectors, weights = open_to_ctrl_c(lambda: mgen.spectral_form(factor), flops)
         # The sign of an eigenvector is arbitrary. Fixing it makes `transform` repeatable.
         vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(weights))])
         components = np.zeros((count or len(weights), len(factor)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mgen import Floats, Indices, compiled
+from mgen import Floats, Indices, compiled, raise_if_stopped
 
 from ..cores import all_cores, share, slices
 
@@ -67,6 +67,7 @@ def find_neighbors(
         own, found = anchors[part], (rows[part], distances[part])
         doubled = -2 * centered[own]
         for others in slices(len(points), _TILE[1]):
+            raise_if_stopped()
             tile = doubled @ centered[others].T
             _keep_nearest(tile, own, others.start, norms, classes, *found)
         (rows[part], distances[part]), is_reached[part] = found, True

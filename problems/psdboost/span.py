@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 
 from mgen import Floats, Indices
 
+from ..cores import open_to_ctrl_c
 from .pairs import PairedRows
 from .rows import TripletRows
 
@@ -50,6 +51,11 @@ def find_span(points: Floats, triplets: Indices, paired: bool = False) -> Span:
 
     With `paired`, the rows are `PairedRows`.
     """
+    flops = 10 * points.size * min(points.shape)
+    return open_to_ctrl_c(lambda: _find_span(points, triplets, paired), flops)
+
+
+def _find_span(points: Floats, triplets: Indices, paired: bool) -> Span:
     kind = PairedRows if paired else TripletRows
     # The copy holds only the points in use, in an order that keeps each triplet's points close.
     rows = TripletRows(points, triplets).subset(np.arange(len(triplets)))

@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices
 
+from ..cores import open_to_ctrl_c
 from ..fitting import interrupt_with, part_way_to, solve_by
 from .losses import Loss
 from .neighbors import find_neighbors
@@ -96,7 +98,7 @@ class _Scores:
         if self._best[1] is None:
             self._best = math.inf, step
         factor = step.factor(mgen.factor_of(step.rough.columns, step.rough.weights))
-        if (error := self.error(self.points @ factor)) < self._best[0]:
+        if (error := self.error(_mapped(self.points, factor))) < self._best[0]:
             self._best = error, step
         return error, step, factor
 
@@ -134,7 +136,7 @@ def tune_on_labels(
     scores = _Scores(scaled, error)
     try:
         for number in range(_ROUNDS):
-            triplets = mine(scaled @ basis if number else scaled)
+            triplets = mine(_mapped(scaled, basis) if number else scaled)
             if not TripletRows(scaled, triplets).sizes.any():
                 triplets = star  # only duplicates were mined, which teach nothing; nor do these
             step, basis, found = _best_step(
@@ -223,9 +225,17 @@ def _leading_span(
 ) -> tuple[Floats, Span]:
     """The same metric with its principal directions first, and the triplets in the leading ones."""
     if basis.shape[1] > _MOST_LEARNED:
-        mapped = points @ basis
-        basis = basis @ np.linalg.eigh(mapped.T @ mapped)[1][:, ::-1]
+        basis = open_to_ctrl_c(partial(_principal, points, basis), points.size * basis.shape[1])
     return basis, find_span(points @ basis[:, :_MOST_LEARNED], triplets, loss != "hinge")
+
+
+def _mapped(points: Floats, factor: Floats) -> Floats:
+    return open_to_ctrl_c(lambda: points @ factor, 2 * len(points) * factor.size)
+
+
+def _principal(points: Floats, basis: Floats) -> Floats:
+    mapped = points @ basis
+    return basis @ np.linalg.eigh(mapped.T @ mapped)[1][:, ::-1]
 
 
 def _scaled(points: Floats, spreads: Floats) -> tuple[Floats, Floats]:
@@ -248,11 +258,16 @@ def _span_bases(
     span = find_span(scaled, triplets)
     basis = span.lift(np.eye(span.rows.dimension), len(units))
 
+    if span.basis is not None:
+        stretched = basis * np.where(units < np.inf, units, 0.0)[:, None]
+        differences = open_to_ctrl_c(
+            lambda: np.linalg.qr(stretched)[0], 4 * basis.size * len(basis)
+        )
+
     def inside(factor: Floats) -> Floats:
         factor = factor / units[:, None]
         if span.basis is None:
             return factor
-        differences = np.linalg.qr(basis * np.where(units < np.inf, units, 0.0)[:, None])[0]
         return differences @ (differences.T @ factor)
 
     return basis, inside

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import threading
+from functools import partial
 
 import numpy as np
 
 import mgen
 from mgen import Floats, Indices
 
-from ..cores import n_threads, share, slices
+from ..cores import n_threads, open_to_ctrl_c, share, slices
 from ..kernels.matrices import STORED_FORMULA
 from . import smo
 from .dual import Dual
 from .newton import newton_steps
 
 _TURN, _MOST_TURNS = 200, 30  # SMO steps between Newton's, and such turns in one solve
+_FLOPS_A_VISIT = 40  # of an SMO step to one point
 
 
 class Batch(mgen.Column):
@@ -99,7 +101,8 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
         starts = np.concatenate([[0], np.cumsum(sizes)])
         positions = np.concatenate(batch.sets)
         rows, table = dual.problems.rows[positions], dual.kernel.table()
-        outcomes = np.empty((n_sets, 3))
+        outcomes, stop = np.empty((n_sets, 3)), np.zeros(1, dtype=bool)
+        visits = sizes * batch.most_steps
 
         def run(part: slice) -> None:
             if table is None:
@@ -108,9 +111,9 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
             else:
                 source = (*table, rows, self._cache(int(sizes.max())), False)
             limits = batch.tolerances[part], batch.most_steps[part]
-            smo.optimize_each(
-                *source, positions, starts[part.start :], dual.state, *limits, outcomes[part]
-            )
+            sets = positions, starts[part.start :], dual.state, *limits, outcomes[part]
+            work = partial(smo.optimize_each, *source, *sets, stop)
+            open_to_ctrl_c(work, _FLOPS_A_VISIT * visits[part].sum(), partial(stop.fill, True))
 
         is_shared = dual.kernel.is_thread_safe and sizes @ sizes > 3e5
         longest = max(n_sets // (8 * n_threads()), 1) if is_shared else n_sets

@@ -92,12 +92,14 @@ def optimize(
     state: Floats,
     tolerance: float,
     most_steps: int,
+    stop: np.ndarray,
 ) -> tuple[int, float, float]:
     """Optimise over one working set of m points, with all others held.
 
     `points` (m,) are its rows in `table`. `positions` (m,) are its columns in `state`, whose rows
     are β, residual, lower, upper and K's diagonal. `cache` has room for m² values, and with
-    `is_cached` it holds the set's kernel matrix already.
+    `is_cached` it holds the set's kernel matrix already. Another thread ends the work by setting
+    `stop[0]`, and `state` is then left as it was.
 
     Returns the steps taken, the objective's gain, and the least curvature met relative to K.
     """
@@ -128,6 +130,8 @@ def optimize(
     steps, used, gain, least_curvature = 0, 0, 0.0, 0.0
     riser = _step_and_find_riser(residual, 0.0, diagonal, diagonal, rise_bar, residual[0])
     while steps < most_steps and rise_bar[riser] == 0.0:
+        if stop[0]:
+            return 0, 0.0, 0.0
         if slots[riser] < 0:
             slots[riser], used = used, used + size
             _fill_row(cache[used - size : used], riser, table, points, features, norms, formula)
@@ -175,9 +179,12 @@ def optimize_each(
     tolerances: Floats,
     most_steps: Indices,
     outcomes: Floats,
+    stop: np.ndarray,
 ) -> None:
     """`optimize` the sets positions[starts[s]:starts[s + 1]], and fill `outcomes` (sets, 3)."""
     for index in range(len(outcomes)):
+        if stop[0]:
+            return
         first, last = starts[index], starts[index + 1]
         outcomes[index, 0], outcomes[index, 1], outcomes[index, 2] = optimize(
             table,
@@ -189,6 +196,7 @@ def optimize_each(
             state,
             tolerances[index],
             most_steps[index],
+            stop,
         )
 
 

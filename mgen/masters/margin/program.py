@@ -19,6 +19,9 @@ class MarginProgram:
     """
 
     def __init__(self, n_rows: int) -> None:
+        self._start(n_rows)
+
+    def _start(self, n_rows: int) -> None:
         self._unit = 0.0
         self._n_loaded = 0  # columns reach HiGHS only when the LP is to be solved
         self._loss: SoftMargin | None = None
@@ -57,7 +60,11 @@ class MarginProgram:
             )
             highs.check(status, "a column: its margins are too large beside the first column's")
             self._n_loaded += len(new)
-        highs.run(self._model, max(deadline - time.perf_counter(), 0.0))
+        try:
+            highs.run(self._model, max(deadline - time.perf_counter(), 0.0))
+        except KeyboardInterrupt:
+            self._start(count)  # HiGHS may still be at work on the old model
+            raise
         solution = self._model.getSolution()
         weights = np.maximum(-np.array(solution.row_dual)[1:], 0.0)
         row_weights = np.array(solution.col_value)[:-1] / count
