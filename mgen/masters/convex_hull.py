@@ -12,6 +12,7 @@ from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, SolveRequest
+from mgen.contracts.tolerances import Tolerances
 from mgen.numerics.simplex import grown_weights, line_search, minimize_on_simplex
 
 _DIFFERENCE_STEP = 1e-6
@@ -84,7 +85,8 @@ class ConvexHullMaster(MasterProblem[Column, Duals]):
         if self.step == "corrective":
             # Newton's method would go on in vain below the rounding of the slopes.
             size = float(np.abs(self._slopes(weights)).max())
-            wanted = 1e-9 * size if request.accuracy == np.inf else 0.1 * request.accuracy
+            is_first = request.accuracy == np.inf
+            wanted = Tolerances.optimality * size if is_first else 0.1 * request.accuracy
             accuracy = max(wanted, 1e-15 * size)
             weights = minimize_on_simplex(
                 self._slopes, self._curvature, weights, accuracy, request.deadline

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.tolerances import Tolerances
 from mgen.numerics.compiler import compiled
 
 _MEMORY = 12
@@ -50,7 +51,8 @@ class LimitedMemoryBFGS:
                 excess = trial_value - value + length * decrement
                 # The slope test serves once the fall is below the rounding of the values.
                 if excess <= 0.9999 * length * decrement or (
-                    trial_value - value <= 1e-14 * abs(value) and trial_gradient @ direction >= 0
+                    trial_value - value <= Tolerances.rounding * abs(value)
+                    and trial_gradient @ direction >= 0
                 ):
                     break
                 length *= min(max(0.5 * length * decrement / excess, 0.1), 0.5)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.tolerances import Tolerances
 
 _MAX_NEWTON_STEPS = 50
 _MAX_BLOCK_PIVOTS = 20
@@ -76,7 +77,7 @@ def line_search(
     for _ in range(60):
         trial = gradient(np.maximum(start + length * direction, 0.0))
         slope = float((trial - trial @ start) @ direction)
-        if slope <= -1e-9 * first:
+        if slope <= -Tolerances.optimality * first:
             low, low_slope, slopes = length, slope, trial
             if length == 1 or slope >= flatness * first:
                 break

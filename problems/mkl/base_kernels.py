@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mgen import Floats, Indices
+from mgen import Floats, Indices, Tolerances
 
 from ..kernels.functions import KernelFunction
 from ..kernels.matrices import PointKernel
@@ -33,7 +33,7 @@ class BaseKernel:
 def default_kernels(points: Floats) -> list[BaseKernel]:
     """A linear kernel and RBF kernels of four widths, on standardised features."""
     features, units = np.arange(points.shape[1]), points.std(axis=0)
-    is_constant = np.ptp(points, axis=0) <= 1e-14 * np.abs(points).max(axis=0)
+    is_constant = np.ptp(points, axis=0) <= Tolerances.rounding * np.abs(points).max(axis=0)
     units[is_constant] = np.inf
     scaled, gamma = points / units, 1 / max(np.isfinite(units).sum(), 1)
     functions = [KernelFunction.fitted_to(scaled, "linear")]

@@ -24,7 +24,7 @@ from ..one_vs_one import Problems
 from ..svm.solve import Solution, solve_svms
 from .kernel_set import KernelSet, WeightedSum
 
-_LEAST_TOL = 1e-9
+_LEAST_TOL = mgen.Tolerances.optimality
 _MOST_FREE = 2500  # Newton's step factorises a matrix of this many support vectors
 
 

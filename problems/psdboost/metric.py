@@ -20,6 +20,7 @@ from .scoring import agreement, margins_of, verdicts
 from .triplets import unstack
 
 _MOST_HURRIED_FLOPS = 5e9
+_MILD_RATIO = 1e-6  # of two features' weights, at which an SVD leaves the lesser ten digits
 
 
 class MahalanobisMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -76,11 +77,12 @@ class MahalanobisMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         if is_hurried and count is None and flops > _MOST_HURRIED_FLOPS:
             self.components_ = factor.T / np.linalg.norm(factor)
             return
-        vectors, weights = open_to_ctrl_c(lambda: mgen.spectral_form(factor), flops)
+        axes = open_to_ctrl_c(lambda: _axes(factor), flops)
         # The sign of an eigenvector is arbitrary. Fixing it makes `transform` repeatable.
-        vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(weights))])
-        components = np.zeros((count or len(weights), len(factor)))
-        components[: len(weights)] = (vectors * np.sqrt(weights)).T[:count]
+        rank = axes.shape[1]
+        axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(rank)])
+        components = np.zeros((count or rank, len(factor)))
+        components[:rank] = axes.T[:count]
         self.components_ = components / np.linalg.norm(components)
 
     @property
@@ -95,6 +97,19 @@ class MahalanobisMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         tags.target_tags.required = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _axes(factor: Floats) -> Floats:
+    """A (D, rank) with A Aᵀ = F Fᵀ and orthogonal columns, the longest first."""
+    sizes = np.linalg.norm(factor, axis=1, keepdims=True)
+    if sizes[sizes > 0].min() > _MILD_RATIO * sizes.max():
+        vectors, weights = mgen.spectral_form(factor)
+        return vectors * np.sqrt(weights)
+    # A feature in large units has a tiny row, which an SVD would round away. So the rank is judged
+    # on rows of one size, and the factor is then only rotated, which keeps each row's digits.
+    vectors, weights = mgen.spectral_form(factor / np.where(sizes > 0, sizes, 1.0))
+    reduced = sizes * vectors * np.sqrt(weights)
+    return reduced @ np.linalg.svd(reduced, full_matrices=False)[2].T
 
 
 def _distance(

@@ -268,6 +268,11 @@ def _span_bases(
         factor = factor / units[:, None]
         if span.basis is None:
             return factor
-        return differences @ (differences.T @ factor)
+        projected = differences @ (differences.T @ factor)
+        # Between units very far apart, rounding in the projection would change the distances.
+        probe = stretched @ np.random.default_rng(0).normal(size=basis.shape[1])
+        change = np.linalg.norm(probe @ (projected - factor))
+        is_faithful = change <= mgen.Tolerances.claim * np.linalg.norm(probe @ factor)
+        return projected if is_faithful else factor
 
     return basis, inside

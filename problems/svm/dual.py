@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mgen import Floats, Indices
+from mgen import Floats, Indices, Tolerances
 
 from ..kernels.matrices import Kernel
 from ..one_vs_one import Problems
@@ -73,9 +73,9 @@ class Dual:
 
 def _feasible(alpha: Floats, signs: Floats, limits: Floats) -> Floats:
     """α within its bounds, with the smallest of the heavier class dropped until Σαy = 0."""
-    alpha = np.where(alpha >= limits * (1 - 1e-14), limits, np.maximum(alpha, 0.0))
+    alpha = np.where(alpha >= limits * (1 - Tolerances.rounding), limits, np.maximum(alpha, 0.0))
     excess = alpha @ signs
-    if abs(excess) > 1e-14 * alpha.sum():
+    if abs(excess) > Tolerances.rounding * alpha.sum():
         heavier = np.flatnonzero(signs * excess > 0)
         heavier = heavier[np.argsort(alpha[heavier])]
         alpha[heavier] = np.clip(np.cumsum(alpha[heavier]) - abs(excess), 0.0, alpha[heavier])

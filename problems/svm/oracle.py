@@ -88,7 +88,7 @@ class ViolatorOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
         # Only a convex problem has bounds, so a doubtful kernel gets one when all is known.
         has_bound = not self._dormant and (dual.kernel.is_psd or not len(unsolved))
         gap = float(self.gaps.sum()) if has_bound else math.inf
-        if len(unsolved) and gap <= 1e-14 * dual.objectives.sum():
+        if len(unsolved) and gap <= mgen.Tolerances.rounding * dual.objectives.sum():
             gap = math.inf  # the loop would stop at a gap that rounds to zero, before `tol` is met
         batches = [self._batch(gap)] if len(unsolved) else []
         return mgen.Priced(batches, reduced_cost_bound=-gap if gap < math.inf else None)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mgen import Floats, Indices
+from mgen import Floats, Indices, Tolerances
 
 from ..kernels.compiled import STORED, Formula, apply_to_row, compiled
 
@@ -19,6 +19,7 @@ MOST_POINTS = 1 << 14
 _PLACE = MOST_POINTS - 1
 _MAGNITUDE = (1 << 63) - 1
 _BARRED = -1e300
+_ROUNDING = Tolerances.rounding  # compiled code reads only plain globals
 
 
 @compiled
@@ -151,7 +152,7 @@ def optimize(
         rise_room, fall_room = ceiling - beta[riser], beta[faller] - floor
         step = min(slope / max(curvature, flat), rise_room, fall_room)
         # A point that comes within rounding of its bound lands on it.
-        reach = step * (1.0 + 1e-14)
+        reach = step * (1.0 + _ROUNDING)
         beta[riser] = ceiling if reach >= rise_room else beta[riser] + step
         beta[faller] = floor if reach >= fall_room else beta[faller] - step
         rise_bar[riser] = 0.0 if beta[riser] < ceiling else _BARRED

@@ -1,5 +1,16 @@
 from collections import Counter
 
+import pytest
+
+
+@pytest.fixture(scope="module")
+def answered():
+    """Call it with each solvable problem's result. Over 2% without an answer fail the module."""
+    statuses = []
+    yield lambda result: statuses.append(str(result.status))
+    missing = [status for status in statuses if status != "optimal"]
+    assert len(missing) <= 0.02 * len(statuses), f"{Counter(missing)} among {len(statuses)}"
+
 
 def pytest_terminal_summary(terminalreporter):
     """How the random problems ended, by test."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import cvxpy as cp
 import numpy as np
 import pytest
+from awkward_data import awkward, gram, random_triplets
 from reference import metric_optimum, soft_margin, stump_margins, stump_optimum, triplet_differences
 from smooth_reference import smooth_sides
 from stress_seeds import seeds
@@ -19,40 +20,25 @@ from mgen.problems import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-KINDS = ("plain", "duplicates", "grid", "low rank", "noise", "uneven", "wide", "far", "rare")
 
 
-def awkward(seed, most_rows=70):
-    """A generator, points of size about one, labels 0 and 1, and a unit from 1e-8 to 1e8."""
-    random, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
-    n_rows = int(random.integers(6, 20 if kind == "wide" else most_rows))
-    points = random.normal(size=(n_rows, 25 if kind == "wide" else random.integers(2, 7)))
-    if kind == "duplicates":
-        points = points[random.integers(n_rows // 2, size=n_rows)]
-    elif kind == "grid":
-        points = points.round()
-    elif kind == "low rank":
-        points = np.column_stack([points, points[:, 0] - points[:, 1], np.ones(n_rows)])
-    scores = points[:, 0] + random.choice([0.0, 0.5]) * random.normal(size=n_rows)
-    if kind == "noise" or (kind == "uneven" and random.random() < 0.5):
-        scores = random.normal(size=n_rows)
-    labels = (scores > (1.5 if kind == "rare" else 0)).astype(int)
-    labels[:4] = 0, 1, 0, 1
-    if kind == "uneven":
-        points *= np.logspace(-2, 2, points.shape[1])
-    return random, points + 1e4 * (kind == "far"), labels, 10.0 ** random.integers(-8, 9)
+@pytest.fixture
+def honest(record_property, answered):
+    """A context that collects results. One that is unfinished must have come with a warning."""
 
+    @contextmanager
+    def collecting(is_solvable=True):
+        results = []
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            yield results
+        for result in results:
+            record_property("outcome", f"{result.status}{'' if is_solvable else ', past rounding'}")
+            assert result.status in ("optimal", "converged") or caught
+            if is_solvable and result.status != "converged":  # an SVM that has met its `tol`
+                answered(result)
 
-@contextmanager
-def honest(record_property):
-    """Collects results. One that is unfinished must have come with a warning."""
-    results = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        yield results
-    for result in results:
-        record_property("outcome", str(result.status))
-        assert result.status in ("optimal", "converged") or caught
+    return collecting
 
 
 def assert_encloses(result, optimum, gap, noise):
@@ -62,30 +48,24 @@ def assert_encloses(result, optimum, gap, noise):
         assert result.objective >= optimum - 1.01 * gap * abs(optimum) - noise
 
 
-def gram(points, kernel, gamma):
-    if kernel == "rbf":
-        return np.exp(-gamma * np.square(points[:, None] - points).sum(axis=2))
-    if kernel == "poly":
-        return (gamma * points @ points.T + 1) ** 2
-    centered = points - points.mean(axis=0)
-    return centered @ centered.T
-
-
 def least_primal(outputs, squared_norm, signs, C):
     """½‖w‖² + C Σ hinge, at the best bias, which puts some point on the margin."""
     margins = signs * (outputs + (signs - outputs)[:, None])
     return squared_norm / 2 + C * np.maximum(1 - margins, 0).sum(axis=1).min()
 
 
-@pytest.mark.parametrize("seed", seeds(250))
-def test_kernel_svc(seed, record_property):
+@pytest.mark.parametrize("seed", seeds(300))
+def test_kernel_svc(seed, honest):
     random, points, labels, unit = awkward(seed, 70 if seed % 5 else 500)
     kernel, C = random.choice(["linear", "poly", "rbf"]), 10.0 ** random.integers(-3, 5)
     if kernel == "linear" and random.random() < 0.7:
         C /= unit**2  # the same problem in other units
     points, signs = points * unit, 2.0 * labels - 1
     gamma = 10.0 ** random.integers(-2, 2) / np.square(points - points.mean(axis=0)).mean()
-    with honest(record_property) as results:
+    matrix = gram(points.astype(np.longdouble), kernel, gamma)
+    # With every α at C, doubles give a decision value only to about this, which may exceed `tol`.
+    rounding = 2e-16 * C * matrix.trace()
+    with honest(is_solvable=rounding < 1e-6) as results:
         model = KernelSVC(C, kernel=kernel, gamma=gamma, degree=2, coef0=1, tol=1e-6)
         results.append(result := model.fit(points, labels).result_)
     assert np.isfinite(model.decision_function(points)).all()
@@ -94,7 +74,6 @@ def test_kernel_svc(seed, record_property):
     assert 0 <= (signed * signs).min() <= (signed * signs).max() <= C
     assert abs(signed.sum()) <= 1e-9 * np.abs(signed).sum()
 
-    matrix = gram(points.astype(np.longdouble), kernel, gamma)
     outputs = matrix @ signed
     dual = signs @ signed - signed @ outputs / 2
     primal = least_primal(outputs, signed @ outputs, signs, C)
@@ -112,12 +91,12 @@ def test_kernel_svc(seed, record_property):
 
 
 @pytest.mark.parametrize("seed", seeds(200))
-def test_lpboost(seed, record_property):
+def test_lpboost(seed, honest):
     random, points, labels, unit = awkward(seed, 70 if seed % 5 else 250)
     nu = [0.01, 0.1, 0.3, 0.6, 1.0, "auto", "auto"][random.integers(7)]
     options = [{}, {}, {"master": "lp"}, {"max_columns": 60}][random.integers(4)]
     points, signs, gap = points * unit, 2 * labels - 1, random.choice([1e-4, 1e-7])
-    with honest(record_property) as results:
+    with honest() as results:
         model = LPBoostClassifier(nu, gap=gap, **options).fit(points, labels)
         results.append(result := model.result_)
     assert_encloses(result, stump_optimum(points, signs, model.nu_), gap, 2e-7)
@@ -127,14 +106,14 @@ def test_lpboost(seed, record_property):
 
 
 @pytest.mark.parametrize("seed", seeds(100))
-def test_multiple_kernels(seed, record_property):
+def test_multiple_kernels(seed, honest):
     random, points, labels, unit = awkward(seed, 50)
     C, signs = 10.0 ** random.integers(-2, 4), 2.0 * labels - 1
     points = points / points.std(axis=0).max()
     kernels = [("linear", 1), ("rbf", 0.1), ("rbf", 3), ("rbf", 3), ("rbf", 0), ("rbf", 1e4)]
     kernels = [kernels[k] for k in random.permutation(6)[: random.integers(1, 7)]]
     matrices = [gram(points, *kernel) for kernel in kernels]
-    with honest(record_property) as results:
+    with honest() as results:
         # Kernels times s and C over s is the same problem, with its objective over s.
         model = MultipleKernelSVC("precomputed", C=C / unit)
         results.append(result := model.fit([unit * K for K in matrices], labels).result_)
@@ -145,7 +124,10 @@ def test_multiple_kernels(seed, record_property):
         roots = vectors * np.sqrt(np.maximum(values, 0))
         constraints.append(cp.norm(roots.T @ cp.multiply(signs, alpha)) <= largest)
     problem = cp.Problem(cp.Maximize(cp.sum(alpha) - largest**2 / 2), constraints)
-    optimum = problem.solve(cp.CLARABEL) / unit
+    try:
+        optimum = problem.solve(cp.CLARABEL) / unit
+    except cp.SolverError:
+        optimum = problem.solve(cp.SCS, eps=1e-8) / unit
     assert_encloses(result, optimum, 1e-3, 1e-5 * optimum)
 
 
@@ -170,17 +152,11 @@ def draw_loss(random, typical_margin):
 
 
 @pytest.mark.parametrize("seed", seeds(250))
-def test_psdboost(seed, record_property):
+def test_psdboost(seed, honest):
     random, points, labels, unit = awkward(seed)
-    sides = [np.flatnonzero(labels == label) for label in (0, 1)]
-    triplets = np.array(
-        [
-            [anchor, random.choice(sides[labels[anchor]]), random.choice(sides[1 - labels[anchor]])]
-            for anchor in random.integers(len(points), size=random.integers(3, 300))
-        ]
-    )
+    triplets = random_triplets(random, labels, 300)
     loss, gap = draw_loss(random, unit**2), random.choice([1e-4, 1e-4, 1e-7])
-    with honest(record_property) as results:
+    with honest() as results:
         model = PSDBoost(gap=gap, **loss).fit_triplets(points * unit, triplets)
         results.append(result := model.result_)
 
@@ -201,16 +177,16 @@ def test_psdboost(seed, record_property):
 
 
 @pytest.mark.parametrize("seed", seeds(50))
-def test_the_default_metric(seed, record_property):
+def test_the_default_metric(seed, honest):
     _, points, labels, unit = awkward(seed)
-    with honest(record_property) as results:
+    with honest() as results:
         results.append((model := PSDBoost().fit(points * unit, labels)).result_)
     assert np.isfinite(model.transform(points * unit)).all()
     assert model.get_mahalanobis_matrix().trace() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("seed", seeds(100))
-def test_triplet_embedding(seed, record_property):
+def test_triplet_embedding(seed, honest, record_property):
     random, points, _, _ = awkward(seed, 25 if seed % 10 else 300)
     triplets = np.argsort(random.random((random.integers(2, 15) * len(points), len(points))))[:, :3]
     far, near = (np.square(side).sum(axis=1) for side in triplet_differences(points, triplets))
@@ -219,7 +195,7 @@ def test_triplet_embedding(seed, record_property):
     loss, objects = draw_loss(random, 1 / len(points)), np.eye(len(points))
     model = TripletEmbedding(n_objects=len(points), **loss)
     try:
-        with honest(record_property) as results:
+        with honest() as results:
             results.append(result := model.fit(triplets).result_)
     except ValueError as error:
         if "contradict each other" not in str(error):

@@ -22,6 +22,7 @@ from mgen.numerics.simplex import grown_weights, minimize_on_simplex
 
 # The Hessian holds only while the same rows are free, and is singular where they are few.
 _SCREENED_DAMPING = 8.0
+_MOST_GROWTH = 200.0  # of the margins, beyond which the step chosen for them is far too long
 
 
 class SoftMarginMaster(MasterProblem[Column, Duals]):
@@ -64,6 +65,7 @@ class SoftMarginMaster(MasterProblem[Column, Duals]):
         self._store = np.zeros((0, n_rows))  # the columns' margins, with room to grow
         self._weights = np.zeros(0)
         self._attempts = 0
+        self._spread = 0.0  # the size of the margins when the step was chosen
         self._slackness: float | None = None  # w · margins less the objective, at the last step
 
     @property
@@ -129,10 +131,11 @@ class SoftMarginMaster(MasterProblem[Column, Duals]):
         rows, edges = self._rows, self._held @ self._rows.center
         rows.margins = self.margins
         edge = float(self._weights @ edges)
-        if self._slackness is None:
+        size = float(np.abs(rows.margins).mean())
+        if self._slackness is None or size > _MOST_GROWTH * self._spread:
             # Votes that cancel leave margins of pure rounding, which must not set the step.
-            spread = max(np.abs(rows.margins).mean(), 1e-2 * np.abs(self._held[0]).mean()) or 1.0
-            rows.restart(spread / 2)
+            self._spread = max(size, 1e-2 * np.abs(self._held[0]).mean()) or 1.0
+            rows.restart(self._spread / 2)
         else:
             # A longer step closes the slackness, but needs more columns to be taken well.
             rows.lengthen(3.0 if 2 * self._slackness > edges.max() - edge else 1.0)

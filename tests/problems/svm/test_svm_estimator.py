@@ -15,6 +15,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -210,3 +211,13 @@ def test_threads_obey_limits_and_leave_nothing_behind():
     assert (threadpool_info(), threading.active_count()) == before
     with threadpool_limits(1), all_cores():
         assert n_threads() == 1
+
+
+@pytest.mark.parametrize("changes", [{}, {"kernel": "poly", "degree": 2, "coef0": 1, "verbose": 0}])
+def test_it_takes_the_parameters_of_an_svc(changes):
+    points = np.random.default_rng(0).normal(size=(80, 3))
+    labels, peer = points[:, 0] > points[:, 1] ** 2, SVC(**changes)
+    decisions = KernelSVC(**peer.get_params()).fit(points, labels).decision_function(points)
+    assert decisions == pytest.approx(peer.fit(points, labels).decision_function(points), abs=5e-3)
+    with pytest.raises(ValueError, match="probability"):
+        KernelSVC(**peer.get_params() | {"probability": True}).fit(points, labels)
