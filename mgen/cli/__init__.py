@@ -3,14 +3,16 @@
 import atexit
 import gc
 import io
+import os
 import sys
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
 from mgen.cli.plugins import DISTRIBUTION, plugin_group
-from mgen.cli.running import EXIT_CODES, plain_command, reporting_command
+from mgen.cli.running import EXIT_CODES, INTERRUPTED, UNFINISHED, plain_command, reporting_command
 from mgen.cli.solve import solve_app
 
 _SUMMARY = f"""Column and matrix generation with proven bounds.
@@ -42,8 +44,24 @@ def main() -> None:
     # Imports make very many objects that stay. Searching them for garbage, as they come and again
     # at exit, would take about a fifth of a short command's time.
     gc.set_threshold(100_000, 20, 20)
-    atexit.register(gc.freeze)
-    main_app()(prog_name="mgen")
+    exit_codes: list[object] = []
+    atexit.register(_leave, exit_codes)  # the first, and so it runs after the plugins' own
+    try:
+        main_app()(prog_name="mgen")
+    except SystemExit as ending:
+        exit_codes.append(ending.code)
+        raise
+
+
+def _leave(exit_codes: list[object]) -> None:
+    gc.freeze()
+    for code in (UNFINISHED, INTERRUPTED):
+        if code in exit_codes:
+            # Ctrl-C may have left a thread inside BLAS or HiGHS, for which a usual exit waits.
+            with suppress(OSError):
+                sys.stdout.flush()
+                sys.stderr.flush()
+            os._exit(code)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -18,7 +18,8 @@ import orjson
 import typer
 
 EXIT_CODES = "Exit code: 0 finished, 2 bad input, 3 stopped early, 1 a fault in mgen or a plugin."
-_BAD_INPUT, _UNFINISHED = 2, 3  # the first is also the code of a usage error
+_BAD_INPUT, UNFINISHED = 2, 3  # the first is also the code of a usage error
+INTERRUPTED = 130  # Typer's code for a Ctrl-C that left nothing to report
 _FINISHED = ("optimal", "converged", "infeasible", "unbounded")
 
 
@@ -39,7 +40,7 @@ def reporting_command(function: Callable[..., dict[str, Any]]) -> Callable[..., 
     def command(as_json: bool, **arguments: Any) -> None:
         report = _run(function, arguments)
         typer.echo(_as_json(report) if as_json else _as_text(report))
-        raise typer.Exit(0 if report["status"] in _FINISHED else _UNFINISHED)
+        raise typer.Exit(0 if report["status"] in _FINISHED else UNFINISHED)
 
     flag = typer.Option(False, "--json", help="Print the whole result as one JSON object.")
     return _with_options(command, function, _keyword("as_json", flag, bool))

@@ -24,7 +24,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Python would then import the empty folders in place of a later editable install.
 _CACHE_PLACES = "UserProvidedCacheLocator,UserWideCacheLocator,InTreeCacheLocator"
 _LONGEST_WRITE = 600  # seconds, after which a draft in the cache has lost its writer
-_call = CPUDispatcher.__call__
+_numba_class: Any = CPUDispatcher
+_call, _compile = _numba_class.__call__, _numba_class._compile_for_args
 
 if hasattr(os, "register_at_fork"):
     # A child that was forked while another thread compiled would wait for that lock for ever.
@@ -77,7 +78,7 @@ class _CompiledLoop(CPUDispatcher):
 
     def _compile_for_args(self, *arguments: Any, **keywords: Any) -> Any:
         """Compile on a helper thread: LLVM runs for seconds, and its callbacks drop exceptions."""
-        work = partial(super()._compile_for_args, *arguments, **keywords)
+        work = partial(_compile, self, *arguments, **keywords)
         if global_compiler_lock.is_locked() or _is_importing():
             return work()  # the helper would wait for a lock that this thread holds
         return interruptible(work)

@@ -70,6 +70,8 @@ class TripletEmbedding(BaseEstimator):
         The chance that `result_.bound` is false, which is 0 where a factorisation proved it.
     """
 
+    result_: mgen.Result[Any, mgen.Duals]
+
     def __init__(
         self,
         nu: Any = "auto",
@@ -146,7 +148,7 @@ class TripletEmbedding(BaseEstimator):
             vector[used] = column.payload
             return mgen.Column(0, (), payload=vector)
 
-        self.result_: mgen.Result[Any, mgen.Duals] = self.result_.with_columns(detached)
+        self.result_ = self.result_.with_columns(detached)
 
     def fit_transform(self, triplets: ArrayLike, y: None = None) -> Floats:
         """Fit, and return `embedding_`."""

@@ -45,7 +45,7 @@ class MarginProgram:
     def solve(self, margins: Floats, loss: SoftMargin, deadline: float) -> tuple[Floats, Floats]:
         """The weights θ (k,) and w (m,), for the columns' `margins` (k, m), or TimeoutError."""
         weights, row_weights = self._solve(margins, loss, deadline)
-        in_use = max(weights @ self._sizes, _LEAST_UNIT * self._sizes.max())
+        in_use = max(float(weights @ self._sizes), _LEAST_UNIT * self._sizes.max())
         if in_use and not 1 / _MOST_DRIFT < in_use / self._unit < _MOST_DRIFT:
             self._clear(in_use)
             return self._solve(margins, loss, deadline)
