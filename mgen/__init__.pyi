@@ -40,6 +40,7 @@ from .integer.rules import VariableBranching as VariableBranching
 from .integer.solve import IntegerResult as IntegerResult
 from .integer.solve import solve_integer as solve_integer
 from .interrupts import interruptible as interruptible
+from .interrupts import is_nested as is_nested
 from .loop.checkpoint import load_checkpoint as load_checkpoint
 from .loop.options import Options as Options
 from .loop.result import History as History

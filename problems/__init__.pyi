@@ -19,6 +19,6 @@ from .sdp.graphs import max_cut_sdp as max_cut_sdp
 from .sdp.program import SDP as SDP
 from .sdp.readers import read_gset as read_gset
 from .sdp.readers import read_sdpa as read_sdpa
-from .sdp.solve import SDPResult as SDPResult
+from .sdp.result import SDPResult as SDPResult
 from .sdp.solve import solve_sdp as solve_sdp
 from .svm.estimator import KernelSVC as KernelSVC

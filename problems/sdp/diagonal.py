@@ -15,6 +15,7 @@ from mgen import Floats, Indices
 from .master import FactoredMaster
 
 _SWEEPS_AT_ONCE, _MOST_SWEEPS = 5, 2000
+_MOST_WORK_AT_ONCE = 1e8  # multiplications, during which Ctrl-C must wait
 
 
 class DiagonalMaster(FactoredMaster):
@@ -31,6 +32,7 @@ class DiagonalMaster(FactoredMaster):
         pulls.data[self.rows.first == self.rows.second] = 0
         pulls = pulls.copy()  # its indices are shared with the rows
         pulls.eliminate_zeros()
+        pulls.data /= np.abs(pulls.data).max(initial=0.0)
         return pulls
 
     def improve(self, dual_error: float, deadline: float) -> Floats:
@@ -43,11 +45,13 @@ class DiagonalMaster(FactoredMaster):
             # The dual error is about proportional to the length of a sweep's move.
             wanted = 0.5 * self._last.tolerance * self.trace.bound
             target = self._movement * min(max(wanted / (dual_error or wanted or 1), 0.03), 0.5) ** 2
-        for _ in range(_MOST_SWEEPS // _SWEEPS_AT_ONCE):
+        work = (pulls.nnz + 4 * len(lengths)) * self.factor.shape[1]
+        count = _SWEEPS_AT_ONCE if _SWEEPS_AT_ONCE * work <= _MOST_WORK_AT_ONCE else 1
+        for _ in range(_MOST_SWEEPS // count):
             self._movement = _sweep(
-                self.factor, lengths, pulls.indptr, pulls.indices, pulls.data, self._momentum
+                self.factor, lengths, pulls.indptr, pulls.indices, pulls.data, self._momentum, count
             )
-            self._sweeps += _SWEEPS_AT_ONCE
+            self._sweeps += count
             # A problem that takes many sweeps is ill-conditioned, and gains from more momentum.
             self._momentum = min(max(1 - 12 / self._sweeps, 0.7), 0.97)
             if self._movement <= target or time.perf_counter() >= deadline:
@@ -63,12 +67,13 @@ def _sweep(
     neighbours: Indices,
     pulls: Floats,
     momentum: float,
+    count: int,
 ) -> float:
     """Turn each row toward, and past, the pull of the others. Returns the last sweep's ‖ΔL‖²."""
     rank = factor.shape[1]
     pull = np.empty(rank)
     movement = 0.0
-    for _ in range(_SWEEPS_AT_ONCE):
+    for _ in range(count):
         movement = 0.0
         for node in range(len(factor)):
             pull[:] = 0.0

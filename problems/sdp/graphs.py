@@ -15,7 +15,8 @@ import mgen
 from mgen import Floats, Indices, Status
 
 from .program import SDP
-from .solve import SDPResult, solve_sdp
+from .result import SDPResult
+from .solve import solve_sdp
 
 
 @dataclass(eq=False)

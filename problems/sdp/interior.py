@@ -36,11 +36,11 @@ class CentralPath:
     """Mehrotra's predictor and corrector, along the direction of Helmberg, Kojima and Monteiro.
 
     It solves min ⟨C, X⟩ with ⟨A_i, X⟩ − surplus_i = b_i, where a range is two rows, an upper side
-    changes sign, and an equation has no surplus. `norms` (m + 1,) scale the cost and the rows.
+    changes sign, and an equation has no surplus. The cost and the rows have norm 1.
     """
 
-    def __init__(self, program: SDP, norms: Floats) -> None:
-        lower, upper = program.lower, program.upper
+    def __init__(self, program: SDP) -> None:
+        lower, upper, norms = program.lower, program.upper, program.norms
         is_equation = lower == upper
         groups = is_equation, ~is_equation & (lower > -np.inf), ~is_equation & (upper < np.inf)
         equations, above, below = map(np.flatnonzero, groups)
@@ -53,7 +53,7 @@ class CentralPath:
         self._schur = SchurComplement(program.rows, self._used, self._scales)
         self._cost_unit = norms[0]
         weights = np.zeros(self._rows.n_rows)
-        weights[0] = (-1 if program.maximize else 1) / norms[0]
+        weights[0] = program.sign / norms[0]
         self._cost = self._rows.build_sum(weights)
 
     def follow(self, diagonal: Floats) -> Iterator[PathPoint]:

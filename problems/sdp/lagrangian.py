@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+from scipy.linalg import lapack
 
 import mgen
 from mgen import Floats
 
+from .accuracy import Accuracy
 from .interior import CentralPath, PathPoint
-from .master import FactoredMaster, Tolerances, row_products
+from .master import FactoredMaster, row_products
 from .program import SDP
 from .schur import work_of_a_step
 from .trace import Trace
@@ -28,15 +31,15 @@ class LagrangianMaster(FactoredMaster):
     Where an interior-point method is the cheaper, or this one proves slow, it starts anew from an
     interior point near the optimum, and most often ends there.
 
-    It works in units in which the trace and each matrix's norm are about 1. `norms` (m + 1,) are
-    those of the cost and the constraints.
+    It works in units in which the trace and each matrix's norm are about 1.
     """
 
     def __init__(
-        self, program: SDP, trace: Trace, size: float, tolerances: Tolerances, norms: Floats
+        self, program: SDP, trace: Trace, size: float, accuracy: Accuracy, tightening: float
     ) -> None:
-        super().__init__(program, trace, size, tolerances)
-        self._norms = norms
+        super().__init__(program, trace, size, accuracy, tightening)
+        norms = program.norms
+        self._on_path: PathPoint | None = None  # the last interior point near the optimum
         self._unit = norms[0] * size  # of the objective
         self._unit_steps = self._unit / (norms[1:] * size) ** 2
         self._penalty = 10.0
@@ -84,47 +87,56 @@ class LagrangianMaster(FactoredMaster):
         program, trace = self.program, self.trace
         level = min(trace.bound / program.dimension, 10 * self.size)
         diagonal = np.full(program.dimension, level) if trace.diagonal is None else trace.diagonal
-        center, start, near = self._center, self.factor, None
-        with np.errstate(all="ignore"):
-            for point in CentralPath(program, self._norms).follow(diagonal):
-                bound = program.dual_objective(point.duals)
-                if bound > 10 * self._norms[0] * trace.bound:  # above any feasible X's value
-                    self._center, self.factor = point.duals, start
-                    return True
-                if point.gap <= 0.5 * self.tolerances.allowed_gap(bound):
-                    near = point
-                    if self._take(point, (1e-4, 1e-6)):
+        center, start, point = self._center, self.factor, None
+        try:
+            with np.errstate(all="ignore"):
+                for point in CentralPath(program).follow(diagonal):
+                    bound = program.dual_objective(point.duals)
+                    if bound > 5 * self.worst_value:
+                        self._center, self.factor = point.duals, start
                         return True
-                if time.perf_counter() >= deadline:
-                    break
-            if near is not None and self._take(near, (1e-14,)):
-                return True
+                    if point.gap <= 0.5 * self.accuracy.allowed_gap(bound):
+                        self._on_path = point
+                        if self._take(point, _truncated_factors(point.matrix)):
+                            return True
+                    if time.perf_counter() >= deadline:
+                        break
+                near = self._on_path
+                if near is not None and self._take(near, _whole_factors(near.matrix)):
+                    return True
+        except KeyboardInterrupt:
+            self.factor = start if point is None else next(_whole_factors(point.matrix), start)
+            raise
         self._center, self.factor = center, start
         return False
 
-    def _take(self, point: PathPoint, shares: tuple[float, ...]) -> bool:
-        """Whether the gap closes without the eigenvalues below one of these shares of the top."""
-        values, vectors = np.linalg.eigh(point.matrix)
+    def expected_diagonal(self) -> Floats:
+        if self._on_path is None:
+            return super().expected_diagonal()
+        return self._on_path.matrix.diagonal()
+
+    def _take(self, point: PathPoint, factors: Iterable[Floats]) -> bool:
+        """Whether the gap closes at one of these factors of the point's X."""
         self._center, bound = point.duals, self.program.dual_objective(point.duals)
-        for share in shares:
-            kept = values > share * values[-1]
-            self.factor = self.normalised(vectors[:, kept] * np.sqrt(values[kept]))
-            at_factor = self.rows.at(self.factor).values
-            value = self.sign * at_factor[0] + self.worth_of_violations(at_factor, point.duals)
-            if abs(value - bound) <= 0.8 * self.tolerances.allowed_gap(bound):
+        for factor in factors:
+            self.factor = self.normalised(factor)
+            at_factor = self.rows.at(self.factor)
+            values, allowance = at_factor.values, self.allowance(at_factor)
+            value = self.sign * values[0] + self.worth_of_violations(values, point.duals, allowance)
+            if abs(value - bound) <= 0.8 * allowance.gap:
                 return True
         return False
 
     def _balance(self, dual_error: float) -> None:
         """A higher penalty lessens the violation, but makes the duals harder to get right."""
-        values = self.rows.at(self.factor).values
+        at_factor = self.rows.at(self.factor)
+        values, (allowed, violations) = at_factor.values, self.allowance(at_factor)
         excess = self.program.excess(values[1:])
-        allowed = self.tolerances.allowed_gap(values[0])
         slackness = self._center @ values[1:] - self.program.dual_objective(self._center)
         error = max(
             6 * np.abs(self._center) @ excess,
             2 * abs(slackness),
-            allowed * (excess / self.tolerances.violations).max(initial=0),
+            allowed * (excess / violations).max(initial=0),
         )
         if dual_error > max(error, 0.3 * allowed):
             if self._strictness < 1e-3:
@@ -157,3 +169,18 @@ class LagrangianMaster(FactoredMaster):
             gradient -= np.vdot(gradient, factor) / self.trace.bound * factor
             gradient *= math.sqrt(self.trace.bound / np.vdot(raw, raw))
         return value + self._move / 2, gradient.ravel() * (-2 * math.sqrt(self.size) / self._unit)
+
+
+def _truncated_factors(matrix: Floats) -> Iterator[Floats]:
+    """Factors of X without its smallest eigenvalues, the lowest rank first."""
+    values, vectors = np.linalg.eigh(matrix)
+    for share in (1e-4, 1e-6):
+        kept = values > share * values[-1]
+        yield vectors[:, kept] * np.sqrt(values[kept])
+
+
+def _whole_factors(matrix: Floats) -> Iterator[Floats]:
+    """Cholesky's factor, if X has one. Unlike eigenvectors, it keeps tiny entries accurate."""
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    if not failed:
+        yield factor

@@ -4,30 +4,18 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 
 import mgen
 from mgen import Floats
 
+from .accuracy import Accuracy, Allowance
 from .program import SDP
+from .rows import SparseValues
 from .trace import Trace
 
 _FIRST_RANK = 16
-
-
-@dataclass
-class Tolerances:
-    """The gaps of the run, and the violation allowed in each constraint, of shape (m,)."""
-
-    gap: float
-    absolute_gap: float
-    violations: Floats
-
-    def allowed_gap(self, objective: float) -> float:
-        """The absolute gap that ends the run."""
-        return max(self.gap * abs(objective) / (1 + self.gap), self.absolute_gap)
 
 
 class FactoredMaster(mgen.MasterProblem[mgen.RankOne, mgen.MatrixDuals]):
@@ -38,17 +26,35 @@ class FactoredMaster(mgen.MasterProblem[mgen.RankOne, mgen.MatrixDuals]):
 
     An X that violates constraints can beat the optimum. So it counts as a solution only when the
     violation is small, and then with an objective worsened by what the violation may be worth.
+
+    Parameters
+    ----------
+    size : float
+        A guess of the trace.
+    tightening : float
+        The master keeps to this share of the violations that `accuracy` allows.
+
+    Attributes
+    ----------
+    allowed_gap : float
+        At the last solution.
+    worst_value : float
+        Twice what ±⟨C, X⟩ can reach within the trace bound. A bound past it excludes every X.
     """
 
     accepts_aggregates = False
     has_all_duals = False  # `improve` gave also those that `normalised` implies
 
-    def __init__(self, program: SDP, trace: Trace, size: float, tolerances: Tolerances) -> None:
-        self.program, self.trace, self.tolerances = program, trace, tolerances
+    def __init__(
+        self, program: SDP, trace: Trace, size: float, accuracy: Accuracy, tightening: float
+    ) -> None:
+        self.program, self.trace, self.accuracy = program, trace, accuracy
         self.rows, self.maximize = program.rows, program.maximize
         self.blocks = (mgen.Block(trace.bound, None if trace.is_fixed else 0.0),)
-        self.sign = -1.0 if program.maximize else 1.0
-        self.size = size  # a guess of the trace
+        self.sign, self.size, self._tightening = program.sign, size, tightening
+        self.allowed_gap = 0.0
+        doubt = 500 if 0 in self.rows.operators else 1  # an operator's norm is only an estimate
+        self.worst_value = 2 * doubt * trace.bound * float(program.norms[0])
         # Some optimum has rank (rank + 1) / 2 ≤ m, and a few spare columns speed the way there.
         self._largest_rank = min(math.isqrt(2 * self.rows.n_rows) + 4, program.dimension)
         shape = program.dimension, min(_FIRST_RANK, self._largest_rank)
@@ -72,11 +78,20 @@ class FactoredMaster(mgen.MasterProblem[mgen.RankOne, mgen.MatrixDuals]):
             return factor * math.sqrt(self.trace.bound / np.vdot(factor, factor))
         return factor
 
-    def worth_of_violations(self, values: Floats, duals: Floats) -> float:
+    def expected_diagonal(self) -> Floats:
+        """The best guess (n,) so far of an optimal X's diagonal."""
+        return row_products(self.factor, self.factor)
+
+    def allowance(self, at_factor: SparseValues) -> Allowance:
+        """What the master allows itself at this X."""
+        gap, violations = self.accuracy.at(at_factor)
+        return Allowance(gap, self._tightening * violations)
+
+    def worth_of_violations(self, values: Floats, duals: Floats, allowance: Allowance) -> float:
         """What X, with these values (m + 1,), may gain by its violations. Infinite if too much."""
-        worth, tolerances = self._priced_excess(values, duals), self.tolerances
-        is_close = (self.program.excess(values[1:]) <= tolerances.violations).all()
-        return worth if is_close and worth <= 0.5 * tolerances.allowed_gap(values[0]) else math.inf
+        worth = self._priced_excess(values, duals)
+        is_close = (self.program.excess(values[1:]) <= allowance.violations).all()
+        return worth if is_close and worth <= 0.5 * allowance.gap else math.inf
 
     def _priced_excess(self, values: Floats, duals: Floats) -> float:
         # Without an interior point the error grows as √violation, and is twice duals · violation.
@@ -87,9 +102,12 @@ class FactoredMaster(mgen.MasterProblem[mgen.RankOne, mgen.MatrixDuals]):
         weights = np.r_[-self.sign, self.improve(dual_error, request.deadline)]
         at_factor, trace = self.rows.at(self.factor), self.trace
         objective = float(at_factor.values[0])
-        allowed = self.tolerances.allowed_gap(objective)
+        allowance = self.allowance(at_factor)
+        allowed = allowance.gap
         worth = self._priced_excess(at_factor.values, weights[1:])
-        is_feasible = self.worth_of_violations(at_factor.values, weights[1:]) < math.inf
+        is_feasible = self.worth_of_violations(at_factor.values, weights[1:], allowance) < math.inf
+        if is_feasible:
+            self.allowed_gap = allowed
 
         block_dual = 0.0
         if trace.diagonal is not None and not self.has_all_duals:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from mgen import Floats
+from mgen import Floats, Tolerances
 
 from .rows import SparseRows
 
@@ -27,7 +28,7 @@ class SDP:
     constraints : sequence of m such matrices, or one sparse array of shape (m, n²)
         The A_i. Row i of the single array is A_i flattened, which is faster to set up.
     lower, upper : number or array of shape (m,)
-        Equal for an equation.
+        Equal for an equation. A side of 1e20 or more is infinite.
     maximize : bool
 
     Attributes
@@ -59,6 +60,7 @@ class SDP:
             row = is_empty.argmax()
             raise ValueError(
                 f"constraint {row} allows no number: {self.lower[row]} to {self.upper[row]}"
+                " (a side of 1e20 or more is infinite)"
             )
 
     @property
@@ -66,22 +68,57 @@ class SDP:
         """n."""
         return self.rows.dimension
 
+    @property
+    def sign(self) -> float:
+        """1 when minimising, and −1 when maximising."""
+        return -1.0 if self.maximize else 1.0
+
+    @property
+    def norms(self) -> Floats:
+        """The scales (m + 1,) of the cost and the constraints: their norms, or 1 where that is 0."""
+        return np.where(self.rows.norms > 0, self.rows.norms, 1.0)
+
+    @property
+    def has_blank_cost(self) -> bool:
+        """Whether every feasible X is optimal."""
+        return not self.rows.norms[0]
+
+    def has_contradictory_blank(self) -> bool:
+        """Whether a constraint's matrix is 0, and its range excludes 0."""
+        is_blank = self.rows.norms[1:] == 0
+        return bool(is_blank.any() and self.excess(np.zeros(len(is_blank)))[is_blank].any())
+
+    def smallest_sides(self) -> Floats:
+        """Each constraint's least |side| that is not 0, or infinity, of shape (m,)."""
+        ends = np.abs([self.lower, self.upper])
+        return np.where((ends > 0) & (self.rows.norms[1:] > 0), ends, np.inf).min(axis=0)
+
     def excess(self, values: Floats) -> Floats:
         """By how much the constraints' values (m,) lie outside their ranges."""
-        return np.abs(values - np.clip(values, self.lower, self.upper))
+        return np.maximum(np.maximum(self.lower - values, values - self.upper), 0.0)
+
+    def priced_sides(self, duals: Floats) -> Floats:
+        """The values (m,) within the constraints' ranges at which `duals · values` is least."""
+        return np.where(duals > 0, self.lower, np.where(duals < 0, self.upper, 0.0))
 
     def dual_objective(self, duals: Floats) -> float:
         """The least `duals · values` over the constraints' ranges."""
-        return float(duals @ np.where(duals > 0, self.lower, np.where(duals < 0, self.upper, 0.0)))
+        return float(duals @ self.priced_sides(duals))
+
+    def with_rows(self, rows: SparseRows) -> SDP:
+        """A copy with other matrices."""
+        twin = copy.copy(self)
+        twin.rows = rows
+        return twin
 
     def with_trace_at_most(self, bound: float) -> SDP:
         """A copy with the last constraint Tr X ≤ `bound`."""
-        if not 0 < bound < np.inf:
-            raise ValueError(f"the trace bound must be positive and finite, not {bound!r}")
+        if not bound > 0:
+            raise ValueError(f"the trace bound must be positive, not {bound!r}")
         size, old = self.dimension, self.rows.table.tocoo()
-        twin = object.__new__(SDP)
-        twin.maximize = self.maximize
-        twin.lower, twin.upper = np.r_[self.lower, -np.inf], np.r_[self.upper, bound]
+        twin = copy.copy(self)
+        twin.lower = np.r_[self.lower, -np.inf]
+        twin.upper = np.r_[self.upper, Tolerances.with_infinities(bound)]
         twin.rows = _tabulated(
             np.r_[old.row, np.full(size, self.rows.n_rows)],
             np.r_[self.rows.places[old.col], np.arange(size) * (size + 1)],
@@ -95,7 +132,7 @@ class SDP:
 def _sides(sides: ArrayLike, name: str, count: int) -> Floats:
     if np.shape(sides) not in ((), (count,)):
         raise ValueError(f"{name} has shape {np.shape(sides)}, but there are {count} constraints")
-    return np.full(count, sides, dtype=float)
+    return Tolerances.with_infinities(np.full(count, sides, dtype=float))
 
 
 def _symmetric_rows(cost: Any, constraints: Any, size: int) -> SparseRows:
@@ -143,6 +180,7 @@ def _tabulated(
 def _checked_operator(operator: Any, name: str) -> Any:
     probes = np.random.default_rng(0).normal(size=(operator.shape[0], 4))
     square = probes.T @ (operator @ probes)
-    if np.iscomplexobj(square) or not abs(square - square.T).max() <= 1e-9 * abs(square).max():
+    allowed = Tolerances.feasibility * abs(square).max()
+    if np.iscomplexobj(square) or not abs(square - square.T).max() <= allowed:
         raise ValueError(f"{name} is an operator that is not real, finite and symmetric")
     return operator

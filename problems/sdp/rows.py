@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import copy
+import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 
 import mgen
 from mgen import Floats, Indices
+
+_N_PROBES = 16
 
 
 class SparseRows(mgen.MatrixRows):
@@ -70,13 +76,47 @@ class SparseRows(mgen.MatrixRows):
         operators = {new: self.operators[old] for new, old in numbered if old in self.operators}
         return SparseRows(self.table[rows], self.places, self.dimension, operators)
 
+    def congruent(self, scales: Floats) -> SparseRows:
+        """The matrices D A_r D, for D = diag(`scales`)."""
+        table = self.table.copy()
+        table.data *= (scales[self.first] * scales[self.second])[table.indices]
+        stretch = aslinearoperator(sparse.diags_array(scales))
+        operators = {row: stretch @ each @ stretch for row, each in self.operators.items()}
+        return SparseRows(table, self.places, self.dimension, operators)
+
+    @cached_property
+    def squares(self) -> Any:
+        """`table`, with each entry squared."""
+        squares = copy.copy(self.table)
+        squares.data = np.square(squares.data)
+        return squares
+
+    @cached_property
     def norms(self) -> Floats:
-        """The Frobenius norms, of shape (m,). An operator's is estimated from random products."""
-        norms = np.sqrt(self.table.power(2).sum(axis=1))
+        """The Frobenius norms, of shape (m,)."""
+        return self.sizes(np.ones(self.dimension))
+
+    def sizes(self, diagonal: Floats) -> Floats:
+        """The norms (m,) of the matrices (A_jk √(X_jj X_kk))_jk, for this diagonal of X.
+
+        An operator's is estimated from random products.
+        """
+        sizes = np.sqrt(self.squares @ (diagonal[self.first] * diagonal[self.second]))
         for row, operator in self.operators.items():
-            probes = np.random.default_rng(0).normal(size=(self.dimension, 16))
-            norms[row] = np.linalg.norm(operator @ probes) / 4
-        return norms
+            lengths = np.sqrt(diagonal)[:, None]
+            products = lengths * (operator @ (lengths * self._probes))
+            sizes[row] = math.sqrt(np.vdot(products, products) / _N_PROBES)
+        return sizes
+
+    @cached_property
+    def _probes(self) -> Floats:
+        return np.random.default_rng(0).normal(size=(self.dimension, _N_PROBES))
+
+    def terms_by_axis(self, weights: Floats, scales: Floats) -> Floats:
+        """The row sums (D,) of Σ |w_r| |S A_r S|, for S = diag(`scales`), without the operators."""
+        counts, table = np.diff(self.table.indptr), self.table
+        terms = np.abs(np.repeat(weights, counts) * table.data) * scales[self.second][table.indices]
+        return scales * np.bincount(self.first[table.indices], terms, self.dimension)
 
 
 class SparseValues(mgen.RowValues):
@@ -94,6 +134,11 @@ class SparseValues(mgen.RowValues):
         for row, product in self._products.items():
             self.values[row] = np.vdot(factor, product)
 
+    @cached_property
+    def sizes(self) -> Floats:
+        """The sizes (m,) of the values' terms, as `SparseRows.sizes` has them."""
+        return self._rows.sizes(np.einsum("ij,ij->i", self._factor, self._factor))
+
     def multiply(self, weights: Floats) -> Floats:
         rows = self._rows
         total = (rows.dense_sum if rows.is_crowded else rows.sparse_sum)(weights) @ self._factor
@@ -103,7 +148,7 @@ class SparseValues(mgen.RowValues):
 
     def sensitivities(self) -> Floats:
         lengths = np.square(self._factor).sum(axis=1)
-        squares = self._rows.table.power(2) @ lengths[self._rows.second]
+        squares = self._rows.squares @ lengths[self._rows.second]
         for row, product in self._products.items():
             squares[row] = np.vdot(product, product)
         return squares

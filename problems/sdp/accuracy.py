@@ -1,0 +1,79 @@
+"""How closely a matrix must meet the constraints, and its objective the bound."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mgen import Floats, Tolerances
+
+from .program import SDP
+from .rows import SparseValues
+
+_BIG_M = 100  # a cost this many times the small ones does not widen the absolute gap any further
+
+
+class Allowance(NamedTuple):
+    """The absolute gap, and the violations (m,), that are allowed at one X."""
+
+    gap: float
+    violations: Floats
+
+
+class Accuracy:
+    """Judges each constraint by its own terms: their size is ‖(A_jk √(X_jj X_kk))_jk‖.
+
+    That size does not change with the units of the variables. It vanishes in a constraint such as
+    X_00 = 0, and so it has a floor: its value at X_jj = level · `unit`. The level is at most 1, and
+    so low that the floor exceeds neither the terms nor the side of any constraint with a side ≠ 0.
+
+    Parameters
+    ----------
+    program : SDP
+        Equilibrated, so that each X_jj is expected to be about `unit`.
+    absolute_gap : float or None
+        None for a share of the objective's floor.
+    """
+
+    def __init__(
+        self, program: SDP, unit: float, gap: float, absolute_gap: float | None, feasibility: float
+    ) -> None:
+        self.gap, self.absolute_gap, self.feasibility = gap, absolute_gap, feasibility
+        self._floors = unit * program.norms[1:]
+        self._sides = program.smallest_sides()
+        self._gap_floor = (
+            Tolerances.optimality * unit * math.sqrt(program.dimension) * _clipped_norm(program)
+        )
+
+    def level(self, sizes: Floats) -> float:
+        """The level of the floors, for the sizes (m + 1,) of the rows' terms."""
+        return float((np.maximum(sizes[1:], self._sides) / self._floors).min(initial=1.0))
+
+    def allowed_gap(self, objective: float, level: float = 1.0, size: float = 0.0) -> float:
+        """The absolute gap that ends the run, where the objective's terms have this size."""
+        least = self.absolute_gap
+        if least is None:
+            least = max(level * self._gap_floor, Tolerances.rounding * size)
+        return max(self.gap * abs(objective) / (1 + self.gap), least)
+
+    def at(self, values: SparseValues) -> Allowance:
+        """The same for the equilibrated SDP as for the one given, at corresponding matrices."""
+        sizes = values.sizes
+        level = self.level(sizes)
+        return Allowance(
+            self.allowed_gap(float(values.values[0]), level, float(sizes[0])),
+            self.feasibility * np.maximum(sizes[1:], level * self._floors),
+        )
+
+
+def _clipped_norm(program: SDP) -> float:
+    """The cost's norm without its penalties, which a good X avoids and a gap must not scale with."""
+    table = program.rows.table
+    costs = np.abs(table.data[: table.indptr[1]])
+    if not len(costs):
+        return float(program.norms[0])
+    small = np.partition(costs, len(costs) // 10)[len(costs) // 10]
+    clipped = np.minimum(costs, _BIG_M * small)
+    return math.sqrt(clipped @ clipped)
