@@ -39,6 +39,7 @@ from .integer.rules import RyanFoster as RyanFoster
 from .integer.rules import VariableBranching as VariableBranching
 from .integer.solve import IntegerResult as IntegerResult
 from .integer.solve import solve_integer as solve_integer
+from .interrupts import inside_run as inside_run
 from .interrupts import interruptible as interruptible
 from .interrupts import is_nested as is_nested
 from .loop.checkpoint import load_checkpoint as load_checkpoint

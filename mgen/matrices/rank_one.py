@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
+from mgen.contracts.tolerances import Tolerances
 from mgen.matrices.rows import MatrixRows
+from mgen.numerics.long_calls import interruptible_if_long
 
 
 class RankOne(Column):
@@ -65,6 +67,7 @@ def factor_of(columns: Sequence[Column], weights: Floats) -> Floats:
 
 def spectral_form(factor: Floats) -> tuple[Floats, Floats]:
     """The eigenvectors (D, rank) and the positive eigenvalues, descending, of L Lᵀ."""
-    vectors, lengths, _ = np.linalg.svd(factor, full_matrices=False)
-    rank = np.count_nonzero(lengths > 1e-14 * lengths[0])
+    decompose = partial(np.linalg.svd, factor, full_matrices=False)
+    vectors, lengths, _ = interruptible_if_long(10 * factor.size * min(factor.shape), decompose)
+    rank = np.count_nonzero(lengths > Tolerances.rounding * lengths[0])
     return vectors[:, :rank], lengths[:rank] ** 2

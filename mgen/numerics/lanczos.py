@@ -12,7 +12,9 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from mgen.contracts.arrays import Floats
-from mgen.numerics.eigen import is_above_spectrum
+from mgen.contracts.tolerances import Tolerances
+from mgen.numerics.eigen import is_above_spectrum, is_definite_band
+from mgen.numerics.long_calls import interruptible_if_long
 
 FAILURE_PROBABILITY = 1e-12  # of one proof by a random start
 _LARGEST_FACTOR = 25_000_000  # entries, which take 200 MB
@@ -29,7 +31,7 @@ def _lanczos(matrix: Any, start: Floats) -> Iterator[tuple[Floats, float, float]
         product -= diagonal * vector
         size, link = abs(diagonal) + link, math.sqrt(product @ product)
         yield vector, diagonal, link
-        if link <= 1e-14 * size:
+        if link <= Tolerances.rounding * size:
             return
         vector, previous = product / link, vector
 
@@ -43,8 +45,13 @@ def top_ritz_pairs(
     """
     vectors, diagonal, links = zip(*islice(_lanczos(matrix, start), steps), strict=True)
     mixtures = linalg.eigh_tridiagonal(diagonal, links[:-1])[1][:, -count:]
-    candidates = np.hstack([span, np.array(vectors).T @ mixtures])
-    basis = linalg.qr(candidates, mode="economic", check_finite=False)[0]
+
+    def orthonormal_basis() -> Floats:
+        candidates = np.hstack([span, np.array(vectors).T @ mixtures])
+        return linalg.qr(candidates, mode="economic", check_finite=False)[0]
+
+    work = 10 * len(start) * (span.shape[1] + count) ** 2 + 30 * len(start) * len(vectors)
+    basis = interruptible_if_long(work, orthonormal_basis)
     values, mixtures = np.linalg.eigh(basis.T @ (matrix @ basis))
     return values[: -count - 1 : -1], basis @ mixtures[:, : -count - 1 : -1]
 
@@ -75,11 +82,7 @@ def factorises_below(value: float, matrix: Any) -> bool | None:
     band, is_lower = np.zeros((width, size), order="F"), rows >= columns
     band[(rows - columns)[is_lower], columns[is_lower]] = -entries.data[is_lower]
     band[0] += value
-    try:
-        linalg.cholesky_banded(band, overwrite_ab=True, lower=True, check_finite=False)
-    except linalg.LinAlgError:
-        return False
-    return True
+    return is_definite_band(band)
 
 
 def probable_ceiling(matrix: Any, slack: float, random: np.random.Generator) -> float:

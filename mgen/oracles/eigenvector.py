@@ -8,8 +8,10 @@ from typing import Literal
 import numpy as np
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.oracle import Priced, PricingOracle
+from mgen.contracts.tolerances import Tolerances
 from mgen.matrices.duals import MatrixDuals
 from mgen.matrices.rank_one import RankOne
 from mgen.matrices.rows import MatrixRows
@@ -66,8 +68,27 @@ class EigenvectorOracle(PricingOracle[RankOne, Duals]):
             return self._price_near_span(duals)
         if not self.is_dense and (priced := self._price_by_lanczos(duals)) is not None:
             return priced
-        _, vectors = top_eigenpairs(self.rows.weighted_sum(duals.rows), self.n_columns)
+        values, vectors = top_eigenpairs(self.rows.weighted_sum(duals.rows), self.n_columns)
+        if isinstance(duals, MatrixDuals):
+            vectors = _of_use(values, vectors, duals)
         return Priced(self._columns(vectors), exact=True)
+
+    def revalidate(self, column: Column) -> RankOne | None:
+        """The column of the payload's direction in these rows, whichever rows it came from."""
+        try:
+            vector = np.asarray(column.payload)
+        except ValueError:  # a ragged sequence
+            return None
+        if (
+            column.is_ray
+            or vector.shape != (self.rows.dimension,)
+            or vector.dtype.kind not in "fiu"
+        ):
+            return None
+        length = float(np.linalg.norm(vector))
+        if not 0 < length < math.inf:
+            return None
+        return RankOne(vector.astype(float) / length, self.rows).replace(block=column.block)
 
     def _columns(self, vectors: Floats) -> list[RankOne]:
         return [RankOne(vector, self.rows) for vector in vectors.T.copy()]
@@ -83,7 +104,7 @@ class EigenvectorOracle(PricingOracle[RankOne, Duals]):
             values, vectors = lanczos.top_ritz_pairs(
                 matrix, start, duals.span, self._steps, self.n_columns
             )
-            self._last_top, columns = vectors[:, 0], self._columns(vectors)
+            self._last_top, columns = vectors[:, 0], self._columns(_of_use(values, vectors, duals))
             gain = float(values[0]) + duals.block_dual
             is_close = gain < 0.8 * duals.tolerance
             if not is_close and self._calls_since_proof < _CALLS_BETWEEN_PROOFS:
@@ -128,10 +149,15 @@ class EigenvectorOracle(PricingOracle[RankOne, Duals]):
         gain = top + duals.block_dual
         self._calls_since_proof += 1
         is_due = self._calls_since_proof >= _CALLS_BETWEEN_PROOFS
-        if not is_due and gain > max(0.5 * self._gain_when_proven, 1e-6 * abs(top)):
+        if not is_due and gain > max(0.5 * self._gain_when_proven, Tolerances.claim * abs(top)):
             return Priced(columns)
         self._gain_when_proven, self._calls_since_proof = gain, 0
-        slack = max(0.01 * gain, 1e-10 * abs(top))
+        slack = max(0.01 * gain, 0.1 * Tolerances.optimality * abs(top))
         if not is_above_spectrum(top + slack, self.rows.weighted_sum(duals.rows)):
             return None
         return Priced(columns, reduced_cost_bound=-gain - slack)
+
+
+def _of_use(values: Floats, vectors: Floats, duals: MatrixDuals) -> Floats:
+    """The top vector, and others that improve. The loop would price the rest only to drop them."""
+    return vectors[:, : max(np.count_nonzero(values + duals.block_dual > 0), 1)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import NamedTuple
 
@@ -23,11 +24,11 @@ class Allowance(NamedTuple):
 
 
 class Accuracy:
-    """Judges each constraint by its own terms: their size is ‖(A_jk √(X_jj X_kk))_jk‖.
+    """Judges each constraint by its own terms: their size is about Σ |A_jk| √(X_jj X_kk).
 
     That size does not change with the units of the variables. It vanishes in a constraint such as
-    X_00 = 0, and so it has a floor: its value at X_jj = level · `unit`. The level is at most 1, and
-    so low that the floor exceeds neither the terms nor the side of any constraint with a side ≠ 0.
+    X_00 = 0, so a floor is added: the size at X_jj = level · `unit`. The level is at most 1, and
+    so low that no constraint with a side ≠ 0 has a floor above both its terms and that side.
 
     Parameters
     ----------
@@ -41,11 +42,21 @@ class Accuracy:
         self, program: SDP, unit: float, gap: float, absolute_gap: float | None, feasibility: float
     ) -> None:
         self.gap, self.absolute_gap, self.feasibility = gap, absolute_gap, feasibility
-        self._floors = unit * program.norms[1:]
+        floors = program.rows.sizes(np.full(program.dimension, unit))[1:]
+        self._floors = np.where(floors > 0, floors, 1.0)
         self._sides = program.smallest_sides()
         self._gap_floor = (
             Tolerances.optimality * unit * math.sqrt(program.dimension) * _clipped_norm(program)
         )
+
+    def tightened(self, share: float) -> Accuracy:
+        """With this share of the violations. The gaps shrink too, but by half at most."""
+        twin, gap_share = copy.copy(self), max(share, 0.5)
+        twin.feasibility *= share
+        twin.gap *= gap_share
+        twin._gap_floor *= gap_share
+        twin.absolute_gap = self.absolute_gap and gap_share * self.absolute_gap
+        return twin
 
     def level(self, sizes: Floats) -> float:
         """The level of the floors, for the sizes (m + 1,) of the rows' terms."""
@@ -64,12 +75,12 @@ class Accuracy:
         level = self.level(sizes)
         return Allowance(
             self.allowed_gap(float(values.values[0]), level, float(sizes[0])),
-            self.feasibility * np.maximum(sizes[1:], level * self._floors),
+            self.feasibility * (sizes[1:] + level * self._floors),
         )
 
 
 def _clipped_norm(program: SDP) -> float:
-    """The cost's norm without its penalties, which a good X avoids and a gap must not scale with."""
+    """The cost's norm without its penalties, which a good X avoids."""
     table = program.rows.table
     costs = np.abs(table.data[: table.indptr[1]])
     if not len(costs):

@@ -18,16 +18,20 @@ from .lagrangian import LagrangianMaster
 from .master import FactoredMaster
 from .program import SDP
 from .result import SDPResult, eigenvector_columns
+from .rows import SparseValues
 from .scaling import equilibrated
 from .trace import Trace, implied_trace
 
 _ITERATIONS_BEFORE_RESCALING = 5
 _MISLEADING_UNIT = 1e3  # the factor between X_jj and its unit at which a run starts anew
 _SHARE_OF_GAP_FOR_ROUNDING = 1e-3
+_NO_MATRIX = "no matrix satisfies the constraints"
 
 
 class Attempt:
     """Equilibrates the SDP, solves it, and checks what the run claims on the SDP as given.
+
+    A claim that fails ends as "stalled", which another attempt may mend.
 
     Parameters
     ----------
@@ -37,11 +41,6 @@ class Attempt:
         The trace of the given SDP, if that is fixed.
     gap, absolute_gap, feasibility
         As for `solve_sdp`.
-
-    Attributes
-    ----------
-    fault : str or None
-        After `run`, why its answer is not to be taken. Another attempt may mend that.
     """
 
     def __init__(
@@ -53,26 +52,25 @@ class Attempt:
         absolute_gap: float | None,
         feasibility: float,
     ) -> None:
-        self.fault: str | None = None
         self._given = program
         self._program, self._scales, self._unit = equilibrated(program, units)
-        is_known = known is not None and self._program is program
-        self._trace = known if known and is_known else implied_trace(self._program, self._unit)
+        is_unscaled = self._program is program
+        self._trace = known if known and is_unscaled else implied_trace(self._program, self._unit)
         self._accuracy = Accuracy(self._program, self._unit, gap, absolute_gap, feasibility)
-        self._claim: Status | None = None  # for which the callback ended the run
+        self._ending: tuple[Status, str] | None = None  # where it is not the loop's own
 
     def run(
         self, tightening: float, may_rescale: bool, deadline: float, options: dict[str, Any]
     ) -> SDPResult:
-        """`tightening` ≤ 1 multiplies the violations that the master allows itself."""
-        program, trace = self._program, self._trace
+        """`tightening` ≤ 1 multiplies the violations that the run allows, but not the check."""
+        program, trace, accuracy = self._program, self._trace, self._accuracy.tightened(tightening)
         if trace.bound <= 0 or program.has_contradictory_blank():
             return self._at_zero()
         size = trace.bound if trace.is_fixed else min(self._unit * program.dimension, trace.bound)
         is_plain = program.rows.n_rows == program.dimension + 1 and not program.rows.operators
         is_diagonal = is_plain and trace.diagonal is not None
         kind = DiagonalMaster if is_diagonal else LagrangianMaster
-        self._master: FactoredMaster = kind(program, trace, size, self._accuracy, tightening)
+        self._master: FactoredMaster = kind(program, trace, size, accuracy)
         self._may_rescale = may_rescale and trace.diagonal is None
         oracle = mgen.EigenvectorOracle(
             program.rows,
@@ -83,8 +81,8 @@ class Attempt:
             run = mgen.solve(
                 self._master,
                 oracle,
-                gap=self._accuracy.gap,
-                absolute_gap=self._accuracy.absolute_gap or 0.0,
+                gap=accuracy.gap,
+                absolute_gap=accuracy.absolute_gap or 0.0,
                 time_limit=max(deadline - time.perf_counter(), 0.0),
                 tolerance=10 * Tolerances.rounding,
                 callback=self._should_stop,
@@ -94,7 +92,7 @@ class Attempt:
             # Both parts are ours. Mostly, an accepted violation was worth more than its duals said.
             run = error.partial_result  # type: ignore[union-attr]
             run.objective = run.bound = None
-            self.fault = "rounding made the bound and the objective contradict each other"
+            self._ending = Status.STALLED, "the bound and the objective contradict each other"
         result = self._checked(run)
         result.failure_probability = oracle.failure_probability
         return result
@@ -110,66 +108,54 @@ class Attempt:
 
     def _should_stop(self, record: mgen.Iteration) -> bool:
         """Ends the run for what the loop cannot see: its own absolute gap is a constant."""
-        objective, bound = record.objective, record.bound
-        if bound is not None and objective is None:
-            if self._program.sign * bound > self._master.worst_value:
-                self._claim = Status.INFEASIBLE
-        elif bound is not None and objective is not None:
-            if abs(objective - bound) <= self._master.allowed_gap:
-                self._claim = Status.OPTIMAL
-        is_due = self._may_rescale and record.iteration % _ITERATIONS_BEFORE_RESCALING == 0
-        if is_due and self._claim is None:
+        objective, bound, master = record.objective, record.bound, self._master
+        if bound is not None and objective is None and master.sign * bound > master.worst_value:
+            self._ending = Status.INFEASIBLE, _NO_MATRIX
+        elif (
+            bound is not None
+            and objective is not None
+            and abs(objective - bound) <= master.allowed_gap
+        ):
+            self._ending = Status.OPTIMAL, "the bound meets the objective"
+        elif self._may_rescale and record.iteration % _ITERATIONS_BEFORE_RESCALING == 0:
             ratios = self._found_diagonal() / self._unit
             if max(1 / ratios.min(), ratios.mean()) > _MISLEADING_UNIT:
-                self._claim = Status.STALLED
-        return self._claim is not None
+                self._ending = Status.STALLED, "X is far from the size that was expected"
+        return self._ending is not None
 
     def _checked(self, run: mgen.Result[Any, Any]) -> SDPResult:
         """The run's answer in the given units, with no more claimed than the check confirms."""
-        given = self._given
+        given, has_objective = self._given, run.objective is not None
         status, message = run.status, run.message
-        if self._claim is not None and status is not Status.OPTIMAL:
-            if self._claim is not Status.STALLED or status is Status.INTERRUPTED:
-                status, message = self._claim, "the bound meets the objective"
-        if run.objective is None:
-            factor = self._master.factor * self._scales[:, None]
-        else:
-            factor = mgen.factor_of(run.columns, run.weights) * self._scales[:, None]
+        if self._ending is not None and status is not Status.OPTIMAL:
+            status, message = self._ending
+        factor = mgen.factor_of(run.columns, run.weights) if has_objective else self._master.factor
+        factor = factor * self._scales[:, None]
         values = given.rows.at(factor)
         allowance = self._accuracy.at(values)
-        if run.objective is None:
-            # Ctrl-C within a master's solve leaves an X without duals to price its violations.
-            share = Tolerances.feasibility / self._accuracy.feasibility
-            exact = allowance._replace(violations=min(share, 1.0) * allowance.violations)
-            is_kept = status is Status.INTERRUPTED and self.fault is None
-            has_solution = is_kept and not claims.solution_fault(given, values, exact)
-        else:
-            self.fault = claims.solution_fault(given, values, allowance)
-            has_solution = self.fault is None
+        fault = claims.solution_fault(given, values, allowance.violations)
+        if not has_objective and status is Status.INTERRUPTED:
+            # Ctrl-C within a master's solve leaves no duals to price violations: there must be none.
+            share = min(Tolerances.feasibility / self._accuracy.feasibility, 1.0)
+            has_objective = not claims.solution_fault(given, values, share * allowance.violations)
+        objective = float(values.values[0]) if has_objective and not fault else None
 
-        objective = float(values.values[0]) if has_solution else None
-        margin = self._master.worst_value / 2 if status is Status.INFEASIBLE else allowance.gap
-        bound, duals = self._proven_bound(run, margin)
         if status is Status.INFEASIBLE:
-            worst = self._master.worst_value * 0.9
-            if duals is None or not claims.excludes_every_matrix(given, duals, worst):
-                self.fault = "the constraints seem to contradict each other, but only by rounding"
-            message, bound, duals = "no matrix satisfies the constraints", None, None
-        elif status is Status.OPTIMAL and self.fault is None:
-            self.fault = "the duals are not feasible"
-            if duals is not None:
-                self.fault = claims.gap_fault(given, values, allowance, duals, self._accuracy.gap)
-        elif self._claim is Status.STALLED and status is Status.STALLED:
-            self.fault = "X is far from the size that was expected"
+            fault, bound, duals = self._infeasibility_fault(run), None, None
+        else:
+            duals = self._feasible_duals(run, allowance.gap)
+            bound = self._bound(run, values, duals)
+            fault = fault or claims.gap_fault(given, values, allowance, duals, self._accuracy.gap)
+        if status in (Status.OPTIMAL, Status.INFEASIBLE):
+            if fault is not None:
+                status, message = Status.STALLED, f'"{status}" fails its check: {fault}'
         elif objective is None and status is not Status.INTERRUPTED:
-            message = "no matrix found so far satisfies the constraints closely enough"
-        if self.fault is not None and (self._claim or status is not Status.TIME_LIMIT):
-            status, message = Status.STALLED, f"the answer fails its check: {self.fault}"
+            message += "; no matrix found so far satisfies the constraints closely enough"
 
-        if run.objective is not None and self._program is given:
-            vectors, weights = np.array([column.payload for column in run.columns]).T, run.weights
-        elif objective is None:
+        if objective is None:
             vectors, weights = factor[:, :0], np.zeros(0)
+        elif run.objective is not None and self._program is given:
+            vectors, weights = np.array([column.payload for column in run.columns]).T, run.weights
         else:
             vectors, weights = mgen.spectral_form(factor)
         return SDPResult(
@@ -188,25 +174,41 @@ class Attempt:
             trace_bound=self._given_trace_bound(),
         )
 
-    def _proven_bound(
-        self, run: mgen.Result[Any, Any], margin: float
-    ) -> tuple[float | None, Floats | None]:
-        """The run's bound and the duals (m,) that prove it, to a small share of `margin`."""
+    def _feasible_duals(self, run: mgen.Result[Any, Any], margin: float) -> Floats | None:
+        """The duals (m,) behind the run's bound, if they prove it to a small share of `margin`."""
         given, trace = self._given, self._trace
         if given.has_blank_cost and run.objective is not None:
-            return 0.0, np.zeros(len(given.lower))
+            return np.zeros(len(given.lower))
         if run.bound is None or run.duals is None:
-            return None, None
+            return None
         duals = run.duals.rows[1:]
-        top = (given.dual_objective(duals) - given.sign * run.bound) / trace.bound
+        top = (given.dual_objective(duals) - given.sign * run.bound) / trace.bound  # ≥ λmax
         duals = duals - (top if trace.is_fixed else max(top, 0.0)) * trace.proof
-        # For a larger matrix the oracle's own factorisation is the proof, and as dear as the run.
-        if given.dimension <= claims.LARGEST_DENSE:
-            leeway = _SHARE_OF_GAP_FOR_ROUNDING * margin / trace.bound
-            if not claims.is_dual_feasible(given, duals, self._scales, leeway):
-                return None, None
-        bound = min(given.dual_objective(duals), given.sign * run.bound)
-        return (given.sign * bound + 0.0, duals) if math.isfinite(bound) else (None, None)
+        if not math.isfinite(given.dual_objective(duals)):
+            return None
+        if given.dimension > claims.LARGEST_DENSE:
+            return duals  # the oracle has factorised this very matrix, at half the run's cost
+        leeway = _SHARE_OF_GAP_FOR_ROUNDING * margin / trace.bound
+        return duals if claims.is_dual_feasible(given, duals, self._scales, leeway) else None
+
+    def _bound(
+        self, run: mgen.Result[Any, Any], values: SparseValues, duals: Floats | None
+    ) -> float | None:
+        """The bound as recomputed from the duals, and no stronger than the run's own."""
+        if duals is None:
+            return None
+        sign, bound = self._given.sign, claims.dual_bound(self._given, values, duals)
+        if run.bound is not None and not self._given.has_blank_cost:
+            bound = min(bound, sign * run.bound)
+        return sign * bound + 0.0
+
+    def _infeasibility_fault(self, run: mgen.Result[Any, Any]) -> str | None:
+        reach = self._master.worst_value / 2
+        if (duals := self._feasible_duals(run, reach)) is None:
+            return "the duals are not feasible"
+        if not claims.excludes_every_matrix(self._given, duals, 1.5 * reach):
+            return "the constraints contradict each other only in their last digits"
+        return None
 
     def _given_trace_bound(self) -> float:
         """Tr X = Σ scale_j² Y_jj, where Tr Y is bounded."""
@@ -220,7 +222,7 @@ class Attempt:
         violation = float(self._given.excess(np.zeros(len(self._given.lower))).max())
         ending: Any = Status.OPTIMAL, "only X = 0 satisfies the constraints", 0.0, 0.0
         if violation:
-            ending = Status.INFEASIBLE, "no matrix satisfies the constraints", None, None
+            ending = Status.INFEASIBLE, _NO_MATRIX, None, None
         return SDPResult.without_run(
             *ending, self._given.dimension, violation, self._given_trace_bound()
         )

@@ -14,27 +14,38 @@ from .program import SDP
 from .rows import SparseValues
 
 LARGEST_DENSE = 200
-_MACHINE_ROUNDING = np.finfo(float).eps
+_MACHINE_ROUNDING = math.ulp(1.0)
 
 
-def solution_fault(program: SDP, values: SparseValues, allowance: Allowance) -> str | None:
+def solution_fault(program: SDP, values: SparseValues, allowed: Floats) -> str | None:
     """Why X = L Lᵀ, which is semidefinite by its form, is no solution. None if it is one."""
     excess = program.excess(values.values[1:])
-    if (is_met := excess <= allowance.violations).all():
+    if (is_met := excess <= allowed).all():
         return None
     return f"constraint {is_met.argmin()} is missed by {excess[is_met.argmin()]:.2g}"
 
 
+def dual_bound(program: SDP, values: SparseValues, duals: Floats) -> float:
+    """The bound on ±⟨C, X⟩ from feasible duals (m,), less the rounding that huge ones magnify."""
+    return program.dual_objective(duals) - _MACHINE_ROUNDING * float(
+        np.abs(duals) @ values.sizes[1:]
+    )
+
+
 def gap_fault(
-    program: SDP, values: SparseValues, allowance: Allowance, duals: Floats, gap: float
+    program: SDP, values: SparseValues, allowance: Allowance, duals: Floats | None, gap: float
 ) -> str | None:
-    """Why the dual objective of `duals` (m,) does not meet X's objective within the `gap`."""
-    objective, bound = program.sign * values.values[0], program.dual_objective(duals)
-    allowed = max(allowance.gap, gap * max(abs(objective), abs(bound)))
-    rounding = _MACHINE_ROUNDING * np.abs(duals) @ values.sizes[1:]
-    if abs(objective - bound) <= allowed < math.inf and rounding <= allowed:
+    """Why feasible duals (m,) do not prove X optimal, to the relative `gap` or the allowed one."""
+    if duals is None:
+        return "the duals are not feasible"
+    objective, bound = program.sign * values.values[0], dual_bound(program, values, duals)
+    if (
+        abs(objective - bound)
+        <= max(allowance.gap, gap * max(abs(objective), abs(bound)))
+        < math.inf
+    ):
         return None
-    return f"the duals leave a gap of {abs(objective - bound) + rounding:.2g}"
+    return f"the duals leave a gap of {abs(objective - bound):.2g}"
 
 
 def is_dual_feasible(program: SDP, duals: Floats, scales: Floats, leeway: float) -> bool:

@@ -1,6 +1,5 @@
 """`mgen solve sdp` and `mgen solve maxcut`. They import late, so that `mgen --help` stays quick."""
 
-import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,17 +36,14 @@ def maxcut(
     progress: bool = False,
 ) -> dict[str, Any]:
     """Find a heavy cut of a graph, and a bound on the heaviest."""
-    from .graphs import max_cut, max_cut_sdp
+    from .graphs import max_cut, relax_max_cut
     from .readers import read_gset
-    from .solve import solve_sdp
 
     graph = read_gset(file)
     options: dict[str, Any] = {"gap": gap, "time_limit": time_limit, "progress": progress}
     _finish_imports()
     if relax:
-        started = time.perf_counter()
-        result = solve_sdp(max_cut_sdp(graph), **options)
-        return _report(result) | {"seconds": time.perf_counter() - started}
+        return _report(relax_max_cut(graph, **options))
     cut = max_cut(graph, **options)
     return report(cut) | {
         "failure_probability": cut.relaxation.failure_probability,
@@ -57,9 +53,12 @@ def maxcut(
 
 def _finish_imports() -> None:
     """numba imports most of itself at its first call, which should not use up the time limit."""
+    from mgen import inside_run
+
     from .graphs import max_cut
 
-    max_cut([[0, 1], [1, 0]], n_roundings=1)
+    with inside_run:  # or this solve would swallow Ctrl-C, and the real one would start
+        max_cut([[0, 1], [1, 0]], n_roundings=1)
 
 
 def _report(result: Any) -> dict[str, Any]:

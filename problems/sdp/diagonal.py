@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -26,14 +25,15 @@ class DiagonalMaster(FactoredMaster):
     _sweeps = 0
 
     @cached_property
-    def _pulls(self) -> Any:
-        """The cost to maximise, without its diagonal, which is constant."""
-        pulls = self.rows.sparse_sum(np.r_[-self.sign, np.zeros(self.rows.n_rows - 1)])
-        pulls.data[self.rows.first == self.rows.second] = 0
-        pulls = pulls.copy()  # its indices are shared with the rows
-        pulls.eliminate_zeros()
-        pulls.data /= np.abs(pulls.data).max(initial=0.0)
-        return pulls
+    def _pulls(self) -> tuple[Indices, Indices, Floats]:
+        """The cost to maximise, as CSR arrays: at most 1, and without its constant diagonal."""
+        rows, own = self.rows, slice(self.rows.table.indptr[1])
+        places = rows.table.indices[own]
+        first, second = rows.first[places], rows.second[places]
+        is_off = first != second
+        pulls = -self.sign * rows.table.data[own][is_off]
+        starts = np.searchsorted(first[is_off], np.arange(rows.dimension + 1))
+        return starts, second[is_off], pulls / np.abs(pulls).max(initial=0.0)
 
     def improve(self, dual_error: float, deadline: float) -> Floats:
         assert self.trace.diagonal is not None
@@ -45,12 +45,10 @@ class DiagonalMaster(FactoredMaster):
             # The dual error is about proportional to the length of a sweep's move.
             wanted = 0.5 * self._last.tolerance * self.trace.bound
             target = self._movement * min(max(wanted / (dual_error or wanted or 1), 0.03), 0.5) ** 2
-        work = (pulls.nnz + 4 * len(lengths)) * self.factor.shape[1]
+        work = (len(pulls[1]) + 4 * len(lengths)) * self.factor.shape[1]
         count = _SWEEPS_AT_ONCE if _SWEEPS_AT_ONCE * work <= _MOST_WORK_AT_ONCE else 1
         for _ in range(_MOST_SWEEPS // count):
-            self._movement = _sweep(
-                self.factor, lengths, pulls.indptr, pulls.indices, pulls.data, self._momentum, count
-            )
+            self._movement = _sweep(self.factor, lengths, *pulls, self._momentum, count)
             self._sweeps += count
             # A problem that takes many sweeps is ill-conditioned, and gains from more momentum.
             self._momentum = min(max(1 - 12 / self._sweeps, 0.7), 0.97)

@@ -34,10 +34,8 @@ class LagrangianMaster(FactoredMaster):
     It works in units in which the trace and each matrix's norm are about 1.
     """
 
-    def __init__(
-        self, program: SDP, trace: Trace, size: float, accuracy: Accuracy, tightening: float
-    ) -> None:
-        super().__init__(program, trace, size, accuracy, tightening)
+    def __init__(self, program: SDP, trace: Trace, size: float, accuracy: Accuracy) -> None:
+        super().__init__(program, trace, size, accuracy)
         norms = program.norms
         self._on_path: PathPoint | None = None  # the last interior point near the optimum
         self._unit = norms[0] * size  # of the objective
@@ -121,7 +119,7 @@ class LagrangianMaster(FactoredMaster):
         for factor in factors:
             self.factor = self.normalised(factor)
             at_factor = self.rows.at(self.factor)
-            values, allowance = at_factor.values, self.allowance(at_factor)
+            values, allowance = at_factor.values, self.accuracy.at(at_factor)
             value = self.sign * values[0] + self.worth_of_violations(values, point.duals, allowance)
             if abs(value - bound) <= 0.8 * allowance.gap:
                 return True
@@ -130,7 +128,7 @@ class LagrangianMaster(FactoredMaster):
     def _balance(self, dual_error: float) -> None:
         """A higher penalty lessens the violation, but makes the duals harder to get right."""
         at_factor = self.rows.at(self.factor)
-        values, (allowed, violations) = at_factor.values, self.allowance(at_factor)
+        values, (allowed, violations) = at_factor.values, self.accuracy.at(at_factor)
         excess = self.program.excess(values[1:])
         slackness = self._center @ values[1:] - self.program.dual_objective(self._center)
         error = max(

@@ -12,7 +12,6 @@ from mgen import Floats
 
 from .accuracy import Accuracy, Allowance
 from .program import SDP
-from .rows import SparseValues
 from .trace import Trace
 
 _FIRST_RANK = 16
@@ -31,8 +30,6 @@ class FactoredMaster(mgen.MasterProblem[mgen.RankOne, mgen.MatrixDuals]):
     ----------
     size : float
         A guess of the trace.
-    tightening : float
-        The master keeps to this share of the violations that `accuracy` allows.
 
     Attributes
     ----------
@@ -45,13 +42,11 @@ class FactoredMaster(mgen.MasterProblem[mgen.RankOne, mgen.MatrixDuals]):
     accepts_aggregates = False
     has_all_duals = False  # `improve` gave also those that `normalised` implies
 
-    def __init__(
-        self, program: SDP, trace: Trace, size: float, accuracy: Accuracy, tightening: float
-    ) -> None:
+    def __init__(self, program: SDP, trace: Trace, size: float, accuracy: Accuracy) -> None:
         self.program, self.trace, self.accuracy = program, trace, accuracy
         self.rows, self.maximize = program.rows, program.maximize
         self.blocks = (mgen.Block(trace.bound, None if trace.is_fixed else 0.0),)
-        self.sign, self.size, self._tightening = program.sign, size, tightening
+        self.sign, self.size = program.sign, size
         self.allowed_gap = 0.0
         doubt = 500 if 0 in self.rows.operators else 1  # an operator's norm is only an estimate
         self.worst_value = 2 * doubt * trace.bound * float(program.norms[0])
@@ -82,11 +77,6 @@ class FactoredMaster(mgen.MasterProblem[mgen.RankOne, mgen.MatrixDuals]):
         """The best guess (n,) so far of an optimal X's diagonal."""
         return row_products(self.factor, self.factor)
 
-    def allowance(self, at_factor: SparseValues) -> Allowance:
-        """What the master allows itself at this X."""
-        gap, violations = self.accuracy.at(at_factor)
-        return Allowance(gap, self._tightening * violations)
-
     def worth_of_violations(self, values: Floats, duals: Floats, allowance: Allowance) -> float:
         """What X, with these values (m + 1,), may gain by its violations. Infinite if too much."""
         worth = self._priced_excess(values, duals)
@@ -102,7 +92,7 @@ class FactoredMaster(mgen.MasterProblem[mgen.RankOne, mgen.MatrixDuals]):
         weights = np.r_[-self.sign, self.improve(dual_error, request.deadline)]
         at_factor, trace = self.rows.at(self.factor), self.trace
         objective = float(at_factor.values[0])
-        allowance = self.allowance(at_factor)
+        allowance = self.accuracy.at(at_factor)
         allowed = allowance.gap
         worth = self._priced_excess(at_factor.values, weights[1:])
         is_feasible = self.worth_of_violations(at_factor.values, weights[1:], allowance) < math.inf

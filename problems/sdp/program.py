@@ -75,7 +75,7 @@ class SDP:
 
     @property
     def norms(self) -> Floats:
-        """The scales (m + 1,) of the cost and the constraints: their norms, or 1 where that is 0."""
+        """The scales (m + 1,) of the cost and the constraints: their norms, with 1 for 0."""
         return np.where(self.rows.norms > 0, self.rows.norms, 1.0)
 
     @property

@@ -9,16 +9,32 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mgen import Tolerances
+
 from ..instance_file import InstanceFile
 from .program import LARGEST_DIMENSION, SDP
 
 _MOST_ITEMS = 100_000_000
+_COMMENT, _SEPARATORS = '["*#%].*', ",;(){}="
+# SCIP-SDP writes its extensions as lines that other readers take for comments.
+_SECTIONS = {"*INTEGER": "integer variables", "*RANK": "blocks of rank one"}
 
 
-def _open(path: str | os.PathLike[str]) -> InstanceFile:
-    lines = InstanceFile(path, comment='["*#%].*', separators=",;(){}=")
-    lines.skip_title()
-    return lines
+class _SdpaFile(InstanceFile):
+    """The lines of an SDPA file. The heading of an extension's section is an error."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        heading = r"\*(?:INTEGER|RANK)|\*(?i:integer|rank1)\s*$"
+        comment = rf"^\s*(?!{heading}){_COMMENT}|(?<=[^\s])\s*{_COMMENT}"
+        super().__init__(path, comment=comment, separators=_SEPARATORS)
+
+    def __next__(self) -> list[str]:
+        words = super().__next__()
+        if words[0][0] == "*":
+            for heading, content in _SECTIONS.items():
+                if words[0].upper().startswith(heading):
+                    raise self.error(f"{words[0]} declares {content}, which mgen cannot solve for")
+        return words
 
 
 def read_sdpa(path: str | os.PathLike[str]) -> SDP:
@@ -26,7 +42,8 @@ def read_sdpa(path: str | os.PathLike[str]) -> SDP:
 
     The blocks lie along the diagonal of one matrix.
     """
-    lines = _open(path)
+    lines = _SdpaFile(path)
+    lines.skip_title()
     count, n_blocks = (
         lines.integer(lines.header(1, what)[0], what, 1, most)
         for what, most in [
@@ -43,11 +60,17 @@ def read_sdpa(path: str | os.PathLike[str]) -> SDP:
         raise lines.error(f"block sizes must be nonzero, and {LARGEST_DIMENSION} at most in all")
     words = lines.header(count, f"the {count} right-hand sides")
     sides = [lines.real(word, "a right-hand side") for word in words]
+    if max(map(abs, sides)) >= Tolerances.infinite:
+        raise lines.error("a right-hand side of 1e20 or more is infinite, which no equation allows")
 
     entries: dict[tuple[int, int], float] = {}
     for words in lines:
         if len(words) != 5:
             raise lines.error(f"expected 'matrix block row column value', not {len(words)} fields")
+        if words[0][0] == "-" and lines.real(words[0], "the matrix") < 0:
+            raise lines.error(
+                "a negative matrix is an indicator constraint, which mgen cannot solve for"
+            )
         matrix = lines.integer(words[0], "the matrix", 0, count)
         block = lines.integer(words[1], "the block", 1, n_blocks) - 1
         row, column = sorted(
@@ -77,7 +100,8 @@ def read_gset(path: str | os.PathLike[str]) -> Any:
     The file has a line `nodes edges`, then `node node weight` for each edge, counting nodes from
     1. Parallel edges add up.
     """
-    lines = _open(path)
+    lines = InstanceFile(path, comment=_COMMENT, separators=_SEPARATORS)
+    lines.skip_title()
     words = lines.header(2, "the header 'nodes edges'")
     size = lines.integer(words[0], "the number of nodes", 1, LARGEST_DIMENSION)
     count = lines.integer(words[1], "the number of edges", 0, _MOST_ITEMS)

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 import mgen
-from mgen import Floats, Indices
+from mgen import Floats, Indices, Tolerances
 
 _N_PROBES = 16
 
@@ -38,8 +38,10 @@ class SparseRows(mgen.MatrixRows):
         self.n_rows, self.dimension = table.shape[0], dimension
         self.first, self.second = np.divmod(places, dimension)
         self.is_crowded = 8 * len(places) > dimension**2  # then dense products are faster
+        self.is_full = len(places) == dimension**2
         self._starts = np.searchsorted(self.first, np.arange(dimension + 1))
         self._transposed = table.T
+        self._last_sizes: tuple[Floats, Floats] | None = None
 
     @property
     def is_dense(self) -> bool:
@@ -55,8 +57,10 @@ class SparseRows(mgen.MatrixRows):
 
     def dense_sum(self, weights: Floats) -> Floats:
         """The same, of shape (D, D)."""
-        total = np.zeros(self.dimension**2)
-        total[self.places] = self._transposed @ weights
+        total = entries = self._transposed @ weights
+        if not self.is_full:
+            total = np.zeros(self.dimension**2)
+            total[self.places] = entries
         return total.reshape(self.dimension, -1)
 
     def build_sum(self, weights: Floats) -> Floats:
@@ -78,34 +82,54 @@ class SparseRows(mgen.MatrixRows):
 
     def congruent(self, scales: Floats) -> SparseRows:
         """The matrices D A_r D, for D = diag(`scales`)."""
-        table = self.table.copy()
-        table.data *= (scales[self.first] * scales[self.second])[table.indices]
+        products = scales[self.first] * scales[self.second]
+        table = self._with_entries(self.table.data * products[self.table.indices])
         stretch = aslinearoperator(sparse.diags_array(scales))
         operators = {row: stretch @ each @ stretch for row, each in self.operators.items()}
         return SparseRows(table, self.places, self.dimension, operators)
 
     @cached_property
+    def magnitudes(self) -> Any:
+        """`table` without its signs."""
+        return self._with_entries(np.abs(self.table.data))
+
+    @cached_property
     def squares(self) -> Any:
         """`table`, with each entry squared."""
-        squares = copy.copy(self.table)
-        squares.data = np.square(squares.data)
-        return squares
+        return self._with_entries(np.square(self.table.data))
+
+    def _with_entries(self, entries: Floats) -> Any:
+        table = copy.copy(self.table)
+        table.data = entries
+        return table
 
     @cached_property
     def norms(self) -> Floats:
-        """The Frobenius norms, of shape (m,)."""
-        return self.sizes(np.ones(self.dimension))
+        """The Frobenius norms, of shape (m,). An operator's is estimated from random products."""
+        norms = np.sqrt(self.squares @ np.ones(len(self.places)))
+        for row, operator in self.operators.items():
+            norms[row] = np.linalg.norm(operator @ self._probes) / math.sqrt(_N_PROBES)
+        return norms
 
     def sizes(self, diagonal: Floats) -> Floats:
-        """The norms (m,) of the matrices (A_jk √(X_jj X_kk))_jk, for this diagonal of X.
+        """The sizes (m,) of the terms T_jk = |A_jk| √(X_jj X_kk), for this diagonal of X.
 
-        An operator's is estimated from random products.
+        A size is Σ T_jk. In a dense matrix most terms cancel, so it is at most √D ‖T‖.
+        An operator's is an estimate of ‖T‖.
         """
-        sizes = np.sqrt(self.squares @ (diagonal[self.first] * diagonal[self.second]))
+        if self._last_sizes is not None:  # a fixed diagonal is asked about again and again
+            last, sizes = self._last_sizes
+            if (np.abs(diagonal - last) <= Tolerances.feasibility * last).all():
+                return sizes
+        lengths = np.sqrt(diagonal)
+        products = lengths[self.first] * lengths[self.second]
+        sizes = self.magnitudes @ products
+        if self.is_crowded:
+            sizes = np.minimum(sizes, np.sqrt(self.dimension * (self.squares @ products**2)))
         for row, operator in self.operators.items():
-            lengths = np.sqrt(diagonal)[:, None]
-            products = lengths * (operator @ (lengths * self._probes))
-            sizes[row] = math.sqrt(np.vdot(products, products) / _N_PROBES)
+            probed = lengths[:, None] * (operator @ (lengths[:, None] * self._probes))
+            sizes[row] = np.linalg.norm(probed) / math.sqrt(_N_PROBES)
+        self._last_sizes = diagonal.copy(), sizes
         return sizes
 
     @cached_property
@@ -114,9 +138,10 @@ class SparseRows(mgen.MatrixRows):
 
     def terms_by_axis(self, weights: Floats, scales: Floats) -> Floats:
         """The row sums (D,) of Σ |w_r| |S A_r S|, for S = diag(`scales`), without the operators."""
-        counts, table = np.diff(self.table.indptr), self.table
-        terms = np.abs(np.repeat(weights, counts) * table.data) * scales[self.second][table.indices]
-        return scales * np.bincount(self.first[table.indices], terms, self.dimension)
+        table = self.magnitudes
+        terms = np.repeat(np.abs(weights), np.diff(table.indptr)) * table.data
+        terms = np.bincount(table.indices, terms, len(self.places)) * scales[self.second]
+        return scales * np.bincount(self.first, terms, self.dimension)
 
 
 class SparseValues(mgen.RowValues):
@@ -125,7 +150,8 @@ class SparseValues(mgen.RowValues):
     def __init__(self, rows: SparseRows, factor: Floats) -> None:
         self._rows, self._factor = rows, np.ascontiguousarray(factor)
         if rows.is_crowded:
-            entries = (self._factor @ self._factor.T).take(rows.places)
+            entries = (self._factor @ self._factor.T).ravel()
+            entries = entries if rows.is_full else entries.take(rows.places)
         else:
             entries = _entries(self._factor, rows.first, rows.second)
         self.values = rows.table @ entries

@@ -16,7 +16,7 @@ from mgen import Floats
 from .program import SDP
 from .trace import Caps, Trace, diagonal_caps
 
-_SMALLEST_ORDINARY_SIDE = 1e-3  # as a share of its row's terms. A smaller one casts doubt on a cap
+_SMALLEST_ORDINARY_SIDE = 1e-4  # as a share of its row's terms. A smaller one casts doubt on a cap
 _HARMLESS_SPREAD = 100.0
 _WEIGHT_OF_A_LIMIT = 1e-2  # in the fit, of a side that X = 0 meets, and that may be far from tight
 _REWEIGHTINGS, _STEPS_A_FIT = 4, 60

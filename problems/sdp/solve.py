@@ -18,6 +18,7 @@ from .result import SDPResult
 from .scaling import estimated_units
 from .trace import UnboundedTraceError, fixed_trace
 
+GAP, FEASIBILITY = 1e-4, 1e-5
 _TIGHTENINGS = (1.0, 1e-1, 1e-2, 1e-4, 1e-6)  # of the violations, in each attempt
 
 
@@ -25,9 +26,9 @@ def solve_sdp(
     program: SDP,
     *,
     trace_bound: float | None = None,
-    gap: float = 1e-4,
+    gap: float = GAP,
     absolute_gap: float | None = None,
-    feasibility: float = 1e-5,
+    feasibility: float = FEASIBILITY,
     time_limit: float | None = None,
     max_iterations: int = 1000,
     progress: bool = False,
@@ -60,7 +61,7 @@ def solve_sdp(
     try:
         with mgen.one_blas_thread:
             for result in _attempts(program, (gap, absolute_gap, feasibility), deadline, limits):
-                results.append(result)  # noqa: PERF402
+                results.append(result)
     except KeyboardInterrupt:
         if mgen.is_nested():
             raise

@@ -55,7 +55,7 @@ class Caps(NamedTuple):
     sides: Floats
 
     def shares(self) -> Floats:
-        """Each X_jj, were its cap shared out evenly. Infinite for a side of 0, which has no unit."""
+        """Each X_jj, were its cap shared out evenly. A side of 0 has no unit: infinity."""
         shares = np.abs(self.sides / self.coefficients) / np.bincount(self.rows)[self.rows]
         return np.where(shares > 0, shares, np.inf)
 
