@@ -14,6 +14,7 @@ from .program import SDP
 from .rows import SparseValues
 
 _BIG_M = 100  # a cost this many times the small ones does not widen the absolute gap any further
+_WIDEST_EXCUSE = Tolerances.claim / Tolerances.optimality
 
 
 class Allowance(NamedTuple):
@@ -49,6 +50,9 @@ class Accuracy:
             Tolerances.optimality * unit * math.sqrt(program.dimension) * _clipped_norm(program)
         )
 
+        if program.has_blank_cost:  # every feasible X is optimal, whatever the duals say
+            self._gap_floor *= _WIDEST_EXCUSE
+
     def tightened(self, share: float) -> Accuracy:
         """With this share of the violations. The gaps shrink too, but by half at most."""
         twin, gap_share = copy.copy(self), max(share, 0.5)
@@ -66,7 +70,9 @@ class Accuracy:
         """The absolute gap that ends the run, where the objective's terms have this size."""
         least = self.absolute_gap
         if least is None:
-            least = max(level * self._gap_floor, Tolerances.rounding * size)
+            # Huge terms that cancel excuse a gap only while it is small beside the other costs.
+            rounding = min(Tolerances.rounding * size, _WIDEST_EXCUSE * self._gap_floor)
+            least = max(level * self._gap_floor, rounding)
         return max(self.gap * abs(objective) / (1 + self.gap), least)
 
     def at(self, values: SparseValues) -> Allowance:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -132,10 +133,12 @@ class Attempt:
         factor = mgen.factor_of(run.columns, run.weights) if has_objective else self._master.factor
         factor = factor * self._scales[:, None]
         values = given.rows.at(factor)
+        if has_objective and given.sign * values.values[0] > 0 and not given.excess_at_zero().any():
+            factor, values = factor[:, :0], given.rows.at(factor[:, :0])  # X = 0 is better
         allowance = self._accuracy.at(values)
         fault = claims.solution_fault(given, values, allowance.violations)
         if not has_objective and status is Status.INTERRUPTED:
-            # Ctrl-C within a master's solve leaves no duals to price violations: there must be none.
+            # Ctrl-C within a master leaves no duals to price violations, so none is allowed.
             share = min(Tolerances.feasibility / self._accuracy.feasibility, 1.0)
             has_objective = not claims.solution_fault(given, values, share * allowance.violations)
         objective = float(values.values[0]) if has_objective and not fault else None
@@ -143,8 +146,8 @@ class Attempt:
         if status is Status.INFEASIBLE:
             fault, bound, duals = self._infeasibility_fault(run), None, None
         else:
-            duals = self._feasible_duals(run, allowance.gap)
-            bound = self._bound(run, values, duals)
+            duals = self._feasible_duals(run, allowance.gap, is_at_zero=not factor.size)
+            bound = None if duals is None else self._bound(values, duals, objective)
             fault = fault or claims.gap_fault(given, values, allowance, duals, self._accuracy.gap)
         if status in (Status.OPTIMAL, Status.INFEASIBLE):
             if fault is not None:
@@ -152,7 +155,7 @@ class Attempt:
         elif objective is None and status is not Status.INTERRUPTED:
             message += "; no matrix found so far satisfies the constraints closely enough"
 
-        if objective is None:
+        if objective is None or not factor.size:
             vectors, weights = factor[:, :0], np.zeros(0)
         elif run.objective is not None and self._program is given:
             vectors, weights = np.array([column.payload for column in run.columns]).T, run.weights
@@ -174,7 +177,9 @@ class Attempt:
             trace_bound=self._given_trace_bound(),
         )
 
-    def _feasible_duals(self, run: mgen.Result[Any, Any], margin: float) -> Floats | None:
+    def _feasible_duals(
+        self, run: mgen.Result[Any, Any], margin: float, is_at_zero: bool = False
+    ) -> Floats | None:
         """The duals (m,) behind the run's bound, if they prove it to a small share of `margin`."""
         given, trace = self._given, self._trace
         if given.has_blank_cost and run.objective is not None:
@@ -189,18 +194,15 @@ class Attempt:
         if given.dimension > claims.LARGEST_DENSE:
             return duals  # the oracle has factorised this very matrix, at half the run's cost
         leeway = _SHARE_OF_GAP_FOR_ROUNDING * margin / trace.bound
-        return duals if claims.is_dual_feasible(given, duals, self._scales, leeway) else None
+        # At X = 0 only sides of 0 bind. Without the others' duals, the bound is exactly 0.
+        tries = [duals * (given.priced_sides(duals) == 0), duals] if is_at_zero else [duals]
+        is_feasible = partial(claims.is_dual_feasible, given, scales=self._scales, leeway=leeway)
+        return next(filter(is_feasible, tries), None)
 
-    def _bound(
-        self, run: mgen.Result[Any, Any], values: SparseValues, duals: Floats | None
-    ) -> float | None:
-        """The bound as recomputed from the duals, and no stronger than the run's own."""
-        if duals is None:
-            return None
+    def _bound(self, values: SparseValues, duals: Floats, objective: float | None) -> float:
+        """As recomputed from the duals, but not past the objective, which a violation may beat."""
         sign, bound = self._given.sign, claims.dual_bound(self._given, values, duals)
-        if run.bound is not None and not self._given.has_blank_cost:
-            bound = min(bound, sign * run.bound)
-        return sign * bound + 0.0
+        return sign * (bound if objective is None else min(bound, sign * objective)) + 0.0
 
     def _infeasibility_fault(self, run: mgen.Result[Any, Any]) -> str | None:
         reach = self._master.worst_value / 2
@@ -219,7 +221,7 @@ class Attempt:
 
     def _at_zero(self) -> SDPResult:
         """The answer where no matrix but 0 is left, or a constraint 0 ≥ 1 leaves none."""
-        violation = float(self._given.excess(np.zeros(len(self._given.lower))).max())
+        violation = float(self._given.excess_at_zero().max())
         ending: Any = Status.OPTIMAL, "only X = 0 satisfies the constraints", 0.0, 0.0
         if violation:
             ending = Status.INFEASIBLE, _NO_MATRIX, None, None

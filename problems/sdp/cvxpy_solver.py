@@ -210,9 +210,10 @@ class _ConeProgram:
         if abs(value) >= abs(value - shift):
             return math.inf
         if absolute_gap is None:
-            terms = np.abs(self.costs) @ np.abs(point)
-            floor = Tolerances.claim * self._least_level * np.abs(self.costs).sum()
-            absolute_gap = Tolerances.claim * terms + min(floor, _SHIFT_ROUNDING * abs(shift))
+            # For a value of 0. Counting every cost as a small one keeps huge ones out of it.
+            costs = np.sort(np.abs(self.costs[self.costs != 0]))
+            small = costs[len(costs) // 10] * len(costs) if len(costs) else math.inf
+            absolute_gap = Tolerances.claim * min(self._least_level * small, abs(shift))
         return max(gap * abs(value), absolute_gap)
 
 

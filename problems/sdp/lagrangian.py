@@ -58,9 +58,9 @@ class LagrangianMaster(FactoredMaster):
         self.has_all_duals = False
         if self._evaluations >= self._evaluations_before_path:
             self._evaluations_before_path = math.inf
-            if self._start_on_central_path(deadline):
+            if (duals := self._start_on_central_path(deadline)) is not None:
                 self.has_all_duals = True
-                return self._center
+                return duals
         if self._last is not None:
             self._balance(dual_error)
         shape, root = self.factor.shape, math.sqrt(self.size)
@@ -80,8 +80,8 @@ class LagrangianMaster(FactoredMaster):
                 break
         return self._center
 
-    def _start_on_central_path(self, deadline: float) -> bool:
-        """Take the factor and the duals from an interior point. False if none is of use."""
+    def _start_on_central_path(self, deadline: float) -> Floats | None:
+        """The duals (m,) of an interior point, and its factor too if that closes the gap."""
         program, trace = self.program, self.trace
         level = min(trace.bound / program.dimension, 10 * self.size)
         diagonal = np.full(program.dimension, level) if trace.diagonal is None else trace.diagonal
@@ -92,21 +92,22 @@ class LagrangianMaster(FactoredMaster):
                     bound = program.dual_objective(point.duals)
                     if bound > 5 * self.worst_value:
                         self._center, self.factor = point.duals, start
-                        return True
+                        return point.duals
                     if point.gap <= 0.5 * self.accuracy.allowed_gap(bound):
                         self._on_path = point
                         if self._take(point, _truncated_factors(point.matrix)):
-                            return True
+                            return point.duals
                     if time.perf_counter() >= deadline:
                         break
                 near = self._on_path
                 if near is not None and self._take(near, _whole_factors(near.matrix)):
-                    return True
+                    return near.duals
         except KeyboardInterrupt:
             self.factor = start if point is None else next(_whole_factors(point.matrix), start)
             raise
+        # The last duals give a good bound, but so large ones would be a bad centre.
         self._center, self.factor = center, start
-        return False
+        return point.duals if point is not None and np.isfinite(point.duals).all() else None
 
     def expected_diagonal(self) -> Floats:
         if self._on_path is None:

@@ -86,7 +86,7 @@ class SDP:
     def has_contradictory_blank(self) -> bool:
         """Whether a constraint's matrix is 0, and its range excludes 0."""
         is_blank = self.rows.norms[1:] == 0
-        return bool(is_blank.any() and self.excess(np.zeros(len(is_blank)))[is_blank].any())
+        return bool(is_blank.any() and self.excess_at_zero()[is_blank].any())
 
     def smallest_sides(self) -> Floats:
         """Each constraint's least |side| that is not 0, or infinity, of shape (m,)."""
@@ -96,6 +96,10 @@ class SDP:
     def excess(self, values: Floats) -> Floats:
         """By how much the constraints' values (m,) lie outside their ranges."""
         return np.maximum(np.maximum(self.lower - values, values - self.upper), 0.0)
+
+    def excess_at_zero(self) -> Floats:
+        """The same, at X = 0."""
+        return self.excess(np.zeros(len(self.lower)))
 
     def priced_sides(self, duals: Floats) -> Floats:
         """The values (m,) within the constraints' ranges at which `duals · values` is least."""

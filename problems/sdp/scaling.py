@@ -18,7 +18,9 @@ from .trace import Caps, Trace, diagonal_caps
 
 _SMALLEST_ORDINARY_SIDE = 1e-4  # as a share of its row's terms. A smaller one casts doubt on a cap
 _HARMLESS_SPREAD = 100.0
-_WEIGHT_OF_A_LIMIT = 1e-2  # in the fit, of a side that X = 0 meets, and that may be far from tight
+_WEIGHT_OF_A_LIMIT = (
+    1e-2  # in the fit, of a constraint that X = 0 meets, which may be far from tight
+)
 _REWEIGHTINGS, _STEPS_A_FIT = 4, 60
 
 
@@ -62,9 +64,7 @@ def _fitted_units(program: SDP, sides: Floats, guess: Floats) -> Floats:
     table, counts = rows.table, np.diff(rows.table.indptr)
     owners = np.repeat(np.arange(rows.n_rows), counts)
     sided = np.flatnonzero(np.isfinite(sides) & (counts[1:] > 0))
-    is_limit = np.r_[
-        np.zeros(table.nnz, dtype=bool), program.excess(np.zeros(len(sides)))[sided] == 0
-    ]
+    is_limit = np.r_[np.zeros(table.nnz, dtype=bool), program.excess_at_zero()[sided] == 0]
     logs = np.log(np.r_[np.abs(table.data), sides[sided] / np.sqrt(counts[sided + 1])])
     terms = np.arange(table.nnz)
     # The residuals are logs + design · (log u, log r): first the terms', and then the sides'.
@@ -84,7 +84,8 @@ def _fitted_units(program: SDP, sides: Floats, guess: Floats) -> Floats:
         shape=(len(logs), size + rows.n_rows),
     )
     full_weights = np.r_[1 / counts[owners], np.ones(len(sided))]
-    full_weights[is_limit] = _WEIGHT_OF_A_LIMIT
+    limits = 1 + sided[is_limit[table.nnz :]]
+    full_weights[np.isin(np.r_[owners, sided + 1], limits)] *= _WEIGHT_OF_A_LIMIT
     fit = np.r_[np.log(np.where(guess < np.inf, guess, 1.0)), np.zeros(rows.n_rows)]
     residuals, weights = logs + design @ fit, full_weights
     for _ in range(_REWEIGHTINGS):

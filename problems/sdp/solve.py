@@ -100,7 +100,7 @@ def _attempts(
 
 
 def _interrupted(program: SDP) -> SDPResult:
-    violation = float(program.excess(np.zeros(len(program.lower))).max(initial=0.0))
+    violation = float(program.excess_at_zero().max(initial=0.0))
     ending = Status.INTERRUPTED, "stopped by the user", None, None
     return SDPResult.without_run(*ending, program.dimension, violation, math.inf)
 

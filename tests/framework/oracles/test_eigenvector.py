@@ -29,3 +29,13 @@ def test_lanczos_on_the_second_eigenvalue_proves_no_false_bound(rows, monkeypatc
     monkeypatch.setattr(scipy.sparse.linalg, "eigsh", lambda *_, **__: second)
     priced = mgen.EigenvectorOracle(rows, 1, "lanczos").price(mgen.Duals(weights, -1))
     assert priced.columns[0].dot(weights) == pytest.approx(values[-1])
+
+
+def test_a_column_from_other_rows_is_recomputed_from_its_vector(rows):
+    oracle, vector = mgen.EigenvectorOracle(rows), np.arange(rows.dimension, dtype=float)
+    column = oracle.revalidate(mgen.Column(-5, np.ones(3), payload=vector))
+    unit = vector / np.linalg.norm(vector)
+    expected = [unit @ rows.build_sum(weights) @ unit for weights in np.eye(rows.n_rows)[:5]]
+    assert (column.cost, list(column.coefficients[:5])) == (0, pytest.approx(expected))
+    for payload in (None, "text", vector[1:], 0 * vector, np.nan * vector, [[1], [1, 2]]):
+        assert oracle.revalidate(mgen.Column(0, np.ones(3), payload=payload)) is None

@@ -43,7 +43,9 @@ def test_problems_that_do_not_fit_are_refused():
         (free, [free >= matrix[0, 1], cp.trace(matrix) == 1], {}, "free"),
         (matrix[0, 1], [], {}, "trace_bound"),
         (matrix[0, 1], [], {"trace_bound": 10}, "trace bound is active"),
-        (cp.exp(matrix[0, 1]), [cp.trace(matrix) == 1], {}, "cannot solve"),
+        (cp.exp(matrix[0, 1]), [cp.trace(matrix) == 1], {}, "cannot solve .* ExpCone"),
+        (cp.Variable(boolean=True) + matrix[0, 1], [cp.trace(matrix) == 1], {}, "integer"),
+        (free, [free >= -1e20, free == matrix[0, 1], cp.trace(matrix) == 1], {}, "free"),
     ]:
         with pytest.raises(cp.SolverError, match=fault):
             cp.Problem(cp.Minimize(goal), limits).solve(solver=CvxpySDPSolver(), **options)

@@ -40,6 +40,7 @@ def saved(tmp_path):
         lambda text: text.replace("\n", "\r\n"),
         lambda text: text.replace(" ", "\t") + "\n \n",
         lambda text: "\ufeff* a remark\n" + text.replace("\n", " # more\n"),
+        lambda text: "*Integer data\n  * 7\n" + text.replace("\n", " *INTEGER is a remark here\n"),
     ],
 )
 def test_files_as_people_save_them(saved, retype):
@@ -57,6 +58,11 @@ def test_files_as_people_save_them(saved, retype):
         (read_sdpa, SDPA + "0 1 3 1 1", "line 12: an index"),
         (read_sdpa, SDPA + "0 1 1 1 nan", "line 12: the value"),
         (read_sdpa, "1\n1\n99999999999\n1\n", "line 3: a block size"),
+        (read_sdpa, SDPA + "*INTEGER\n*1\n", r"line 12: \*INTEGER declares integer variables"),
+        (read_sdpa, SDPA + " *integer \r\n*1\n", "line 12: .* integer variables"),
+        (read_sdpa, SDPA + "* remark\n*RANK1\n*1\n", "line 13: .* rank one"),
+        (read_sdpa, SDPA + "-1 2 1 1 1", "line 12: .* indicator"),
+        (read_sdpa, SDPA.replace("3 1\n", "3 1e20\n"), "line 5: .* infinite"),
         (read_gset, PENTAGON[:-6], "line 5: .* edge 5 of 5"),
         (read_gset, PENTAGON + "1 3 1", "line 7: .* only 5"),
         (read_gset, "99999999999 1\n1 2 1", "line 1: the number of nodes"),
