@@ -4,13 +4,11 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_svmlight_file
-
-Value = TypeVar("Value")
 
 
 def load_table(data: Path, name: str, n_rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -30,7 +28,7 @@ def standardized(points: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray((points - points.mean(axis=0)) / points.std(axis=0))
 
 
-def timed(job: Callable[[], Value], repeats: int = 1) -> tuple[float, Value]:
+def timed[Value](job: Callable[[], Value], repeats: int = 1) -> tuple[float, Value]:
     """The median seconds of `repeats` calls, and the last call's value."""
     seconds = []
     for _ in range(repeats):

@@ -17,7 +17,7 @@ CAP = 40.0  # seconds for one fit of LMNN
 class CappedLMNN(LMNN):
     """LMNN that keeps its best iterate when the time is up."""
 
-    def fit(self, X: np.ndarray, y: np.ndarray) -> "CappedLMNN":
+    def fit(self, X: np.ndarray, y: np.ndarray) -> CappedLMNN:
         """Fit, and note in `was_cut_` whether the cap ended it."""
         self.deadline_, self.least_, self.was_cut_ = time.perf_counter() + CAP, np.inf, False
         try:

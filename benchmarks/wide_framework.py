@@ -98,7 +98,7 @@ def best_of(costs: np.ndarray, columns: np.ndarray) -> Callable[[mgen.Duals], mg
 def with_own_oracles(costs: np.ndarray, matrix: Any, demand: np.ndarray, n_blocks: int) -> float:
     parts = (np.split(each, max(n_blocks, 1)) for each in (costs, matrix.T))
     master = mgen.LinearMaster(demand, blocks=n_blocks)
-    return optimum(mgen.solve(master, list(map(best_of, *parts))))
+    return optimum(mgen.solve(master, list(map(best_of, *parts, strict=True))))
 
 
 def loop_by_hand(costs: np.ndarray, matrix: Any, demand: np.ndarray, n_blocks: int) -> float:

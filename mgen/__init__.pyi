@@ -41,9 +41,9 @@ from .integer.solve import IntegerResult as IntegerResult
 from .integer.solve import solve_integer as solve_integer
 from .interrupts import inside_run as inside_run
 from .interrupts import interruptible as interruptible
+from .interrupts import is_nested as is_nested
 from .interrupts import raise_if_stopped as raise_if_stopped
 from .interrupts import stopped_by as stopped_by
-from .interrupts import is_nested as is_nested
 from .loop.checkpoint import load_checkpoint as load_checkpoint
 from .loop.options import Options as Options
 from .loop.result import History as History

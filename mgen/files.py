@@ -1,7 +1,5 @@
 """Writing files safely."""
 
-from __future__ import annotations
-
 import os
 import re
 import secrets

@@ -1,16 +1,12 @@
 """How Ctrl-C reaches native code, worker threads, and the outer run of a nested solve."""
 
-from __future__ import annotations
-
 import os
 import queue
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 _POLLING_SECONDS = 0.05
 _GRACE_SECONDS = 0.3  # for cancelled work to end, before it is left behind
@@ -60,7 +56,9 @@ def raise_if_stopped() -> None:
         raise KeyboardInterrupt
 
 
-def interruptible(work: Callable[[], Value], cancel: Callable[[], object] | None = None) -> Value:
+def interruptible[Value](
+    work: Callable[[], Value], cancel: Callable[[], object] | None = None
+) -> Value:
     """`work()`, for native code that releases the GIL, with Ctrl-C raised at once.
 
     Python handles a signal only between its own instructions. So the work runs on a helper thread

@@ -1,7 +1,5 @@
 """Import this module to register `SolverFactory("mgen")`, since Pyomo finds no solver by itself."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from importlib.metadata import version

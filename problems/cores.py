@@ -5,18 +5,14 @@ number as many as BLAS had, so the limits of joblib and threadpoolctl hold here 
 outlives its `all_cores` block, which keeps `fork` safe.
 """
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import mgen
-
-Value = TypeVar("Value")
 
 _BRIEF_FLOPS = 2e9  # about a tenth of a second
 _local = threading.local()
@@ -86,7 +82,7 @@ def share(job: Callable[[Any], object], items: Iterable[Any], worthwhile: bool =
         _local.pool = pool
 
 
-def open_to_ctrl_c(
+def open_to_ctrl_c[Value](
     work: Callable[[], Value], flops: float, cancel: Callable[[], object] | None = None
 ) -> Value:
     """`work()`, through `mgen.interruptible` if one native call in it may take long."""

@@ -1,7 +1,5 @@
 """`mgen demo`: a metric for handwritten digits."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

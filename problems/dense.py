@@ -1,7 +1,5 @@
 """Sparse input, for the estimators that work on dense arrays."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How an estimator runs the loop: under one deadline for the whole fit, and open to Ctrl-C."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import time

@@ -1,7 +1,5 @@
 """The line reading that all instance formats share."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

@@ -3,8 +3,6 @@
 The pairs come in the order (0, 1), (0, 2), …, (1, 2), …, and a pair's first class has the sign +1.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass

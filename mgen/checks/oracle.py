@@ -1,7 +1,5 @@
 """`check_oracle`."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Iterable, Sequence

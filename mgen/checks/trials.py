@@ -1,7 +1,5 @@
 """What the two checkers share: a short run, and every column seen in it."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The contract of branching: the decisions that a rule takes, and that oracles obey."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Columns, and the aggregates that stand for several of them."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
@@ -182,7 +180,7 @@ class Aggregate(Column):
     def __init__(self, columns: Sequence[Column], weights: Floats, n_rows: int) -> None:
         shares = weights / weights.sum()
         super().__init__(
-            shares @ [column.cost for column in columns],
+            float(shares @ [column.cost for column in columns]),
             shares @ np.array([column.dense(n_rows) for column in columns]),
         )
         self.block, self.is_ray = columns[0].block, columns[0].is_ray

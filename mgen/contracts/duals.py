@@ -1,7 +1,5 @@
 """The prices that a master hands to its oracles."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

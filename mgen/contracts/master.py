@@ -1,17 +1,16 @@
 """The contract of a master problem."""
 
-from __future__ import annotations
-
 import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic
+from typing import TYPE_CHECKING
 
 from mgen.contracts.arrays import Floats
-from mgen.contracts.oracle import ColumnT, DualsT
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
 from mgen.contracts.tolerances import Tolerances
 
 if TYPE_CHECKING:
@@ -82,7 +81,7 @@ class SolveRequest:
 
 
 @dataclass
-class MasterSolution(Generic[DualsT]):
+class MasterSolution[DualsT: Duals]:
     """A master's answer.
 
     Attributes
@@ -111,7 +110,7 @@ class MasterSolution(Generic[DualsT]):
     check: Callable[[], str | None] | None = field(default=None, repr=False)
 
 
-class MasterProblem(ABC, Generic[ColumnT, DualsT]):
+class MasterProblem[ColumnT: Column, DualsT: Duals](ABC):
     """The problem restricted to the columns generated so far.
 
     Only `solve` is required: it reads `self.columns`. A master that keeps a solver's model also
@@ -175,5 +174,5 @@ class MasterProblem(ABC, Generic[ColumnT, DualsT]):
         """What a result's message must add, such as a relaxation that the user may not expect."""
         return None
 
-    def finish(self, result: Result[ColumnT, DualsT]) -> None:
+    def finish(self, result: Result[ColumnT, DualsT]) -> None:  # noqa: B027
         """Hear the result of a run that has ended, say to write it back into a user's model."""

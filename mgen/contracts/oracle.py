@@ -1,19 +1,14 @@
 """The contract of a pricing oracle."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 
-ColumnT = TypeVar("ColumnT", bound=Column)
-DualsT = TypeVar("DualsT", bound=Duals)
 
-
-class Priced(Generic[ColumnT]):
+class Priced[ColumnT: Column]:
     """An oracle's answer.
 
     Parameters
@@ -47,7 +42,7 @@ class Priced(Generic[ColumnT]):
         )
 
 
-class PricingOracle(ABC, Generic[ColumnT, DualsT]):
+class PricingOracle[ColumnT: Column, DualsT: Duals](ABC):
     """Finds columns with a negative reduced cost. A plain function of the duals serves too.
 
     Attributes

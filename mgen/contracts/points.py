@@ -1,7 +1,5 @@
 """Columns that come from a subproblem's own variables."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

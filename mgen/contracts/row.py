@@ -1,7 +1,5 @@
 """Rows that are generated while solving."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

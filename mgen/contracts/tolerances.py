@@ -3,8 +3,6 @@
 Every test has the form |x| ≤ tolerance · Σ|terms of x|, so no answer depends on the units.
 """
 
-from __future__ import annotations
-
 from typing import Any, Final
 
 import numpy as np

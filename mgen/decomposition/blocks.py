@@ -1,7 +1,5 @@
 """Find the blocks of a model that are identical."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import numpy as np

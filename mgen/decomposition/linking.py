@@ -1,7 +1,5 @@
 """Rewrite a model so that no variable belongs to two blocks."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

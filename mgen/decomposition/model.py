@@ -1,7 +1,5 @@
 """A linear or mixed-integer model whose rows are marked with blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

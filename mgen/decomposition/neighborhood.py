@@ -1,7 +1,5 @@
 """A heuristic in the model's own variables, where a solution may recombine the columns' parts."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mgen.contracts.row import Candidate

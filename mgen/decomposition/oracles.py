@@ -1,7 +1,5 @@
 """The oracles of a model's blocks: a knapsack where the block is one, and HiGHS otherwise."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The Dantzig-Wolfe reformulation of a model, and the way back to its variables."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from typing import Any

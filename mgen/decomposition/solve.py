@@ -1,7 +1,5 @@
 """`solve_model`."""
 
-from __future__ import annotations
-
 import copy
 import math
 import os

@@ -1,7 +1,5 @@
 """The cones of a program's rows: who is in them, and how they may be scaled."""
 
-from __future__ import annotations
-
 import copy
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """Clarabel on a scaled program: each answer is checked unscaled, and repaired by new units."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A cone program as arrays, and the check of each claim about it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

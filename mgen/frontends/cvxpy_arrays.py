@@ -1,7 +1,5 @@
 """A CVXPY problem, compiled once to arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any

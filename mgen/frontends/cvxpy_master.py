@@ -1,7 +1,5 @@
 """A convex master written in CVXPY."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any

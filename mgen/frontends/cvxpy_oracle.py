@@ -1,7 +1,5 @@
 """A pricing problem written in CVXPY."""
 
-from __future__ import annotations
-
 import logging
 import math
 import time

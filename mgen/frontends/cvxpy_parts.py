@@ -1,7 +1,5 @@
 """The parts of a CVXPY problem that are understood. Any other is refused by name."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """From a solver's point to a column whose payload holds the CVXPY variables, and back."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -71,7 +69,7 @@ class Points:
         names = self._variables if payload.keys() == self._variables.keys() else payload
         try:
             parts = [np.asarray(payload[name], dtype=float) for name in names]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return None
         if [part.shape for part in parts] != [v.shape for v in self._variables.values()]:
             return None

@@ -1,7 +1,5 @@
 """Pricing by an LP or MIP on one kept HiGHS model."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A linear Pyomo model, read once into arrays."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any

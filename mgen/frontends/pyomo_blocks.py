@@ -1,7 +1,5 @@
 """A Pyomo model with its blocks marked, read into a `BlockModel`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

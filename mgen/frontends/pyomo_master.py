@@ -1,7 +1,5 @@
 """A linear master written as a Pyomo model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

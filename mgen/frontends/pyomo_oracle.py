@@ -1,7 +1,5 @@
 """A pricing problem written as a Pyomo model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -82,7 +80,7 @@ class PyomoOracle(MipOracle):
             return None
         try:
             return np.array([float(payload[name]) for name in self._variables])
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             return None
 
     def load(self, payload: Mapping[str, float]) -> None:

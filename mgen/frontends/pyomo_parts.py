@@ -1,7 +1,5 @@
 """The components of a Pyomo model that are understood. Any other is refused by name."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pyomo.core import Block, Constraint, Objective, Suffix, Var

@@ -1,7 +1,5 @@
 """Choose how to split a node: ask the rule, check its answer, and try its offers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The decisions that the built-in rules take."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The diving heuristic: put columns into the solution, and generate columns for the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What makes a solution an integer one."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """One master that serves every node of the tree and every step of a dive."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence
@@ -216,7 +214,7 @@ class NodeMaster(LinearMaster):
         """Keep the rows that this node shares with the last, and replace the others."""
         if not (rows or self._rows):
             return
-        is_same = map(operator.eq, map(_kind, self._rows), map(_kind, rows))
+        is_same = map(operator.eq, map(_kind, self._rows), map(_kind, rows), strict=False)
         shared = sum(takewhile(bool, is_same))
         if shared < len(self._rows):
             self._program.remove_rows(self._sides.shape[1] + np.arange(shared, len(self._rows)))

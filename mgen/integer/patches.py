@@ -1,7 +1,5 @@
 """Variables that let a master's rows be violated at a price, which keeps its duals in a box."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

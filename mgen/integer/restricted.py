@@ -1,7 +1,5 @@
 """The restricted master as a MIP: the best integer solution among the columns at hand."""
 
-from __future__ import annotations
-
 import math
 
 from mgen.integer.integrality import integer_program, solution_at

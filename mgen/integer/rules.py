@@ -4,8 +4,6 @@ A rule is a function from a `Fractional` to the decisions of one branching, the 
 Or it offers a list of branchings, of which strong branching takes one.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -182,7 +180,7 @@ def _fractional_boxes(
         places, edges, passes = _thresholds(variables)
         if not len(places):
             return []
-        tests = list(map(at_least, places.tolist(), edges.tolist()))
+        tests = list(map(at_least, places.tolist(), edges.tolist(), strict=True))
         singles = zip(fractionality(weights @ passes).tolist(), tests, strict=True)
         if found := [(score, (*conditions, test)) for score, test in singles if score > whole]:
             return found

@@ -1,7 +1,5 @@
 """What dives and the tree share: the incumbent, the cutoff, and the solve of one node."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """`solve_integer`, and what it reports."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence

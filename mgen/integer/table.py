@@ -1,7 +1,5 @@
 """The entries of many columns side by side, so that one pass tests them all."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The tree of branch-and-price. Without a rule it is the root and its heuristics."""
 
-from __future__ import annotations
-
 import heapq
 import itertools
 import math

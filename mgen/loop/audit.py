@@ -1,7 +1,5 @@
 """The checks between the first reason to end a run and its status."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable
 from typing import Any

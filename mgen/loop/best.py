@@ -1,7 +1,5 @@
 """The best solution and the best bound of a run."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Lagrangian bounds. Every value here belongs to the minimising form."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The columns that a master holds, kept under `max_columns`."""
 
-from __future__ import annotations
-
 import math
 import time
 import warnings

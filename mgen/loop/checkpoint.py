@@ -3,8 +3,6 @@
 Reading one runs no code. Bounds are not trusted across runs: a resumed run proves its own.
 """
 
-from __future__ import annotations
-
 import gzip
 import json
 import os

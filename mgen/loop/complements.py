@@ -5,8 +5,6 @@ again with zero duals on the rows that its last column served. Its next column t
 rows, and both can enter the basis together.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container
 from typing import Any
 

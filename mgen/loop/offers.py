@@ -1,7 +1,5 @@
 """The columns that oracles return in one round: checked, and priced together."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

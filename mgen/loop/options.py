@@ -1,7 +1,5 @@
 """The options of a run."""
 
-from __future__ import annotations
-
 import difflib
 import os
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """One round of pricing: call the oracles, choose among their columns, and work out the bound."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Container, Sequence
@@ -195,7 +193,7 @@ class Pricer:
             return -math.inf, duals, False
         bound, proof = proven_bound(self.master, duals, proven, tolerances)
         is_provisional = False
-        if self._has_free_weights and any(map(le, map(abs, proven), tolerances)):
+        if self._has_free_weights and any(map(le, map(abs, proven), tolerances, strict=True)):
             worst = [
                 cost - Tolerances.rounding * size for cost, size in zip(proven, sizes, strict=True)
             ]

@@ -1,7 +1,5 @@
 """How one oracle is asked, here or on a worker."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Container
 from typing import Any

@@ -1,7 +1,5 @@
 """What passes from one run to the next: a warm start, and checkpoints."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Container, Sequence

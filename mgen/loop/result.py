@@ -1,16 +1,14 @@
 """What a run reports."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Aggregate, Column, expand
-from mgen.contracts.oracle import ColumnT, DualsT
+from mgen.contracts.duals import Duals
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -133,7 +131,7 @@ class Outcome:
 
 
 @dataclass(repr=False, eq=False)
-class Result(Outcome, Generic[ColumnT, DualsT]):
+class Result[ColumnT: Column, DualsT: Duals](Outcome):
     """The best solution of a run, and what is proven about it.
 
     Attributes

@@ -1,18 +1,18 @@
 """The loop: solve the master, price, add columns, until objective and bound meet."""
 
-from __future__ import annotations
-
 import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
+from mgen.contracts.column import Column
+from mgen.contracts.duals import Duals
 from mgen.contracts.master import MasterProblem, MasterSolution, SolveRequest
-from mgen.contracts.oracle import ColumnT, DualsT, OracleLike
+from mgen.contracts.oracle import OracleLike
 from mgen.contracts.row import Candidate
 from mgen.contracts.tolerances import Tolerances
 from mgen.interrupts import inside_run, is_nested, raise_if_stopped
@@ -33,7 +33,7 @@ from mgen.stabilization.base import PricingRound
 logger = logging.getLogger("mgen")
 
 
-def solve(
+def solve[ColumnT: Column, DualsT: Duals](
     master: MasterProblem[ColumnT, DualsT],
     oracles: OracleLike | Sequence[OracleLike],
     **options: Any,
@@ -64,7 +64,7 @@ def solve(
     return run.result
 
 
-def iterate(
+def iterate[ColumnT: Column, DualsT: Duals](
     master: MasterProblem[ColumnT, DualsT],
     oracles: OracleLike | Sequence[OracleLike],
     **options: Any,
@@ -73,7 +73,7 @@ def iterate(
     return Run(master, oracles, Options.from_keywords(options))
 
 
-class Run(Generic[ColumnT, DualsT]):
+class Run[ColumnT: Column, DualsT: Duals]:
     """An iterable of `Iteration`s. `result` can be read at any point, and a run can be resumed."""
 
     def __init__(

@@ -1,7 +1,5 @@
 """Row generation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 import numpy as np

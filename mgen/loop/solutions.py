@@ -1,7 +1,5 @@
 """The check on every answer of a master."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

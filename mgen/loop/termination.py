@@ -1,7 +1,5 @@
 """When a run ends, and with which status."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -4,8 +4,6 @@ The problem is min costs · x over a `Polyhedron`. Each sum is judged by its own
 verdict is the same in any units. A fault is a phrase for a message, and None means that all holds.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

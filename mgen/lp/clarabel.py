@@ -1,7 +1,5 @@
 """The one call of Clarabel, which Ctrl-C can end."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from typing import Any

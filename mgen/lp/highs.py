@@ -1,7 +1,5 @@
 """How mgen creates and runs a HiGHS model."""
 
-from __future__ import annotations
-
 import threading
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Whether a grown LP goes on from its basis, or is solved anew by an interior-point method."""
 
-from __future__ import annotations
-
 import highspy
 
 from mgen.lp import highs

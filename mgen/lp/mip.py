@@ -1,7 +1,5 @@
 """An LP or MIP that is solved for many objectives, and whose every point is checked."""
 
-from __future__ import annotations
-
 import math
 import time
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A sparse matrix that costs nothing to build, to extend or to transpose."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate

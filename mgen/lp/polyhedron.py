@@ -1,7 +1,5 @@
 """The feasible set of an LP or MIP, as arrays."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """A linear program that grows and shrinks on one kept HiGHS model."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -192,7 +190,7 @@ class LinearProgram:
         self._send_costs(everything, surcharges * terms * self.units.variables / unit)
         try:
             status, values, duals = self._run(deadline)
-        except (MasterError, TimeoutError):
+        except MasterError, TimeoutError:
             return None
         finally:
             if self._is_loaded:

@@ -1,7 +1,5 @@
 """A linear program with a proximal term on its duals, which makes it a QP."""
 
-from __future__ import annotations
-
 import clarabel
 import numpy as np
 from scipy import sparse

@@ -5,8 +5,6 @@ refinement magnifies what is still wrong, and solves for the correction (Gleixne
 Wolter, "Iterative refinement for linear programming", 2016).
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from contextlib import suppress

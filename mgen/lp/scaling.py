@@ -3,8 +3,6 @@
 Units are powers of two, so they add no rounding. Data of ordinary size keep the unit 1.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

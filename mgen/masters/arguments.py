@@ -1,7 +1,5 @@
 """Checks on the arguments that several masters take."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

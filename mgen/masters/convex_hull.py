@@ -1,7 +1,5 @@
 """A smooth convex function over the convex hull of the columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """The linear programming master."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace

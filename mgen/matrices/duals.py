@@ -1,7 +1,5 @@
 """Duals that tell the eigenvector oracle where to look, and how closely."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from mgen.contracts.arrays import Floats

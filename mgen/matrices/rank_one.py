@@ -1,7 +1,5 @@
 """The column of matrix generation."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Self

@@ -1,7 +1,5 @@
 """Rows that are linear in a symmetric matrix."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Any
 

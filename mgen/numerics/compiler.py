@@ -1,7 +1,5 @@
 """How hot loops are compiled."""
 
-from __future__ import annotations
-
 import os
 import time
 import traceback
@@ -9,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
@@ -17,8 +15,6 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from mgen.interrupts import interruptible
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The user's cache comes before the package's folder. Files left there outlive an uninstall, and
 # Python would then import the empty folders in place of a later editable install.
@@ -36,7 +32,7 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def compiled(**options: Any) -> Callable[[Function], Function]:
+def compiled[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]:
     """A decorator: `numba.njit` with these options, releasing the GIL, and open to Ctrl-C.
 
     The machine code is cached on disk wherever that is possible.

@@ -1,7 +1,5 @@
 """The top of a symmetric matrix's spectrum."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import lapack
 

@@ -1,7 +1,5 @@
 """A bounded knapsack as a 0-1 knapsack of lots, and the table that solves one of small weights."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mgen.contracts.arrays import Floats, Indices

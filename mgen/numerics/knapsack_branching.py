@@ -1,7 +1,5 @@
 """An exact 0-1 knapsack for weights of any size, in bounded memory."""
 
-from __future__ import annotations
-
 import math
 import time
 from typing import Any, NamedTuple

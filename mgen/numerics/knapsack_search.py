@@ -1,7 +1,5 @@
 """An exact bounded knapsack in which packings that lie in given boxes gain or lose."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

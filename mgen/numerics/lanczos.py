@@ -1,7 +1,5 @@
 """The top of the spectrum of a large symmetric matrix: sparse, or known only by its products."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from itertools import islice

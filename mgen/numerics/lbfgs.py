@@ -1,7 +1,5 @@
 """Limited-memory BFGS, light enough for functions that take microseconds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

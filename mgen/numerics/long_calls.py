@@ -1,21 +1,17 @@
 """Linear algebra that may take longer than Ctrl-C should wait."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
 from mgen.interrupts import interruptible
 
-Value = TypeVar("Value")
-
 LONG_WORK = 1e9  # multiplications, which take about a tenth of a second
 
 
-def interruptible_if_long(multiplications: float, work: Callable[[], Value]) -> Value:
+def interruptible_if_long[Value](multiplications: float, work: Callable[[], Value]) -> Value:
     """`work()`, which must release the GIL. Short work is spared the change of threads."""
     return interruptible(work) if multiplications > LONG_WORK else work()
 
@@ -28,7 +24,7 @@ def interruptible_lapack(routine: str, *arguments: bytes | int | float | np.ndar
     from numba.extending import get_cython_function_address
 
     info = np.zeros(1, dtype=np.intc)
-    kinds = {bytes: "S1", int: np.intc, float: float}
+    kinds: dict[type, Any] = {bytes: "S1", int: np.intc, float: float}
     arrays = [
         each if isinstance(each, np.ndarray) else np.array([each], dtype=kinds[type(each)])
         for each in (*arguments, info)

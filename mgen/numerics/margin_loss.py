@@ -1,7 +1,5 @@
 """The ν soft margin, and its smooth approximation."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

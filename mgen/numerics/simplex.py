@@ -1,7 +1,5 @@
 """Newton's method for a smooth convex function of weights that sum to one."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 
@@ -141,7 +139,7 @@ def _face_move(
         return None
     rows = curvature.take(face, axis=0)
     sides = np.ones((2, len(face)))
-    sides[0] = slopes[face] + rows.dot(step)
+    sides[0] = slopes[face] + np.dot(rows, step)
     _, solved, failed = lapack.dposv(rows.take(face, axis=1).T, sides.T, lower=1, overwrite_a=1)
     if failed:
         return None

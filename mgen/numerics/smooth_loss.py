@@ -1,7 +1,5 @@
 """The smooth losses of BoostMetric (Shen, Kim, Wang and van den Hengel), as margins to maximise."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 

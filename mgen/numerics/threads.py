@@ -1,7 +1,5 @@
 """How many threads BLAS may use."""
 
-from __future__ import annotations
-
 import os
 import threading
 from contextlib import AbstractContextManager, nullcontext

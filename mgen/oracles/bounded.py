@@ -1,7 +1,5 @@
 """Oracles that obey every built-in branching rule, because they can price within bounds."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Cheap oracles first, the exact one last."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from mgen.contracts.duals import Duals
@@ -48,5 +46,5 @@ class Cascade(PricingOracle[Any, Duals]):
 def _is_final(answer: Priced[Any], duals: Duals) -> bool:
     try:
         return answer.exact or any(duals.improves(column) for column in answer.columns)
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         return True  # malformed: the loop says what is wrong with it

@@ -1,7 +1,5 @@
 """The oracle of matrix generation."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """The knapsack oracle."""
 
-from __future__ import annotations
-
 import math
 import time
 from functools import lru_cache
@@ -113,7 +111,9 @@ class KnapsackOracle(BoundedOracle):
 
     def columns(self, counts: Floats) -> list[Column]:
         """The columns of the packings in `counts`, of shape (n_packings, n_items)."""
-        return list(map(Column, (self.cost + counts @ self.item_costs).tolist(), counts))
+        return list(
+            map(Column, (self.cost + counts @ self.item_costs).tolist(), counts, strict=True)
+        )
 
     def revalidate(self, column: Column) -> Column | None:
         """The same packing at today's cost, or None if it is not one of this knapsack."""

@@ -1,7 +1,5 @@
 """A memory of past columns."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The contract of a crew: objects that stay with an executor's workers, and jobs run on them."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """An executor as the parameter of a scikit-learn estimator."""
 
-from __future__ import annotations
-
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """How jobs, results and errors become bytes."""
 
-from __future__ import annotations
-
 import io
 import pickle
 import traceback

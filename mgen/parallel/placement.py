@@ -1,7 +1,5 @@
 """Putting oracles, or any other objects, on an executor's workers."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor

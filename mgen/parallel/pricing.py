@@ -1,7 +1,5 @@
 """Asking all the oracles at once."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field

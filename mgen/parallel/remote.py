@@ -4,8 +4,6 @@ The parts are dealt into one share for each worker, and a share stays in the pro
 reached. So a part's state never has to travel, and does not depend on the executor's scheduling.
 """
 
-from __future__ import annotations
-
 import itertools
 import logging
 import math

@@ -1,7 +1,5 @@
 """How a task reaches a worker process: through a pool, or through a Dask client."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections import Counter
@@ -86,7 +84,7 @@ class DaskRoute:
         if delivery is not None and workers:
             try:  # inside a task, the data would stay with the scheduler
                 delivery = self._client.scatter(delivery, workers=workers, hash=False, timeout=1)
-            except (OSError, KeyError):  # that worker has just died
+            except OSError, KeyError:  # that worker has just died
                 workers = None
         placing = {"workers": workers, "allow_other_workers": True} if workers else {}
         return self._client.submit(_serve_in_dask, order, delivery, pure=False, **placing)

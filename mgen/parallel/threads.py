@@ -1,7 +1,5 @@
 """A crew of threads, which use the caller's own objects."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """What runs in a worker process. It keeps shares of the parts, and runs jobs on them."""
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import threading

@@ -1,7 +1,5 @@
 """Convergence plots."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 

@@ -1,7 +1,5 @@
 """The live progress display."""
 
-from __future__ import annotations
-
 import time
 from collections import deque
 from collections.abc import Iterator

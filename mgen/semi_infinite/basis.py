@@ -1,7 +1,5 @@
 """A change of variables under which the constraints are well conditioned."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """An answer of the finite LP, with its check on the constraints as the user gave them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -68,6 +66,9 @@ class Claim:
 
 def region_of(rows: Floats, sides: Floats, is_sparse: bool = False) -> Polyhedron:
     """rows @ x ≥ sides. The checks only multiply by the matrix, which is far quicker dense."""
-    matrix: Any = sparse.csr_array(rows) if is_sparse else rows
     free = np.full(rows.shape[1], np.inf)
-    return Polyhedron(matrix, sides, np.full(len(sides), np.inf), -free, free, free < 0)
+    limits = sides, np.full(len(sides), np.inf), -free, free, free < 0
+    dense: Any = rows
+    if is_sparse:
+        return Polyhedron(sparse.csr_array(rows), *limits)
+    return Polyhedron.of_nonzeros(dense, *limits)

@@ -1,7 +1,5 @@
 """Runs the loop on the dual program, and tells the outcome in the user's terms."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import time

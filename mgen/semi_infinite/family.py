@@ -1,7 +1,5 @@
 """A family of constraints, one for each point of an interval or a box."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from numbers import Integral
@@ -149,7 +147,7 @@ class ForAll:
 def _checked_ends(over: ArrayLike) -> Floats:
     try:
         ends = np.array(over, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         ends = np.zeros(0)
     if ends.ndim not in (1, 2) or ends.shape[-1] != 2 or not ends.size:
         raise ValueError(f"over must be (low, high) or a list of such pairs, not {over!r}")

@@ -1,7 +1,5 @@
 """The LP over the constraints found so far: which rows the solver sees, and the repairs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """A family's constraints on a grid, evaluated once and kept."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Proof of feasibility from a Lipschitz constant, by branch and bound."""
 
-from __future__ import annotations
-
 import time
 
 import numpy as np

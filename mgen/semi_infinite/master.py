@@ -1,7 +1,5 @@
 """The dual of a semi-infinite program as a master: its columns are constraints, its duals x."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The oracle of a semi-infinite program: it finds the constraints that x violates."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -100,7 +98,7 @@ class Separator(PricingOracle[Cut, Trial]):
                 points = np.concatenate([points, extra[:, None]])
             rows, sides = grid.evaluate(points)
             payloads = [(number, *point) for point in points.tolist()]
-            cuts += map(Cut, sides.tolist(), rows, payloads)
+            cuts += map(Cut, sides.tolist(), rows, payloads, strict=True)
         return cuts
 
 

@@ -1,7 +1,5 @@
 """Ordinary constraints and bounds, given as to `scipy.optimize.linprog`."""
 
-from __future__ import annotations
-
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -71,7 +69,7 @@ def _checked_bounds(bounds: Any, n_variables: int) -> tuple[Floats, Floats]:
             raise ValueError
         is_open = np.equal(given, np.array(None))
         ends = np.where(is_open, (-np.inf, np.inf), given).astype(float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"bounds must be one pair (low, high) or {n_variables} of them, with None for no "
             f"bound, not {bounds!r}"

@@ -4,8 +4,6 @@ Each stage calls the user's function once or twice. A start is finished once the
 by more than a fraction of the violation allowed, or cannot fall far enough to be violated.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 

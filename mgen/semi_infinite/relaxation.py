@@ -1,7 +1,5 @@
 """The LP over finitely many constraints, solved through its dual on one kept HiGHS model."""
 
-from __future__ import annotations
-
 import time
 from contextlib import suppress
 from typing import Any

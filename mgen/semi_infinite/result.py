@@ -1,7 +1,5 @@
 """What a semi-infinite run reports."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from mgen.contracts.arrays import Floats

@@ -1,7 +1,5 @@
 """The default search: every local minimum of a grid's slack, refined."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, pairwise

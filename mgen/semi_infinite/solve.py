@@ -1,7 +1,5 @@
 """The entry point: check the problem, and decide between unbounded and infeasible."""
 
-from __future__ import annotations
-
 import dataclasses
 import time
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Replaceable parts that keep the duals from jumping between iterations."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

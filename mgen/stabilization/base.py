@@ -1,7 +1,5 @@
 """The contract of a stabiliser."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

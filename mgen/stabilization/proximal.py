@@ -1,7 +1,5 @@
 """The proximal bundle method."""
 
-from __future__ import annotations
-
 import math
 
 from mgen.contracts.duals import Duals

@@ -1,7 +1,5 @@
 """Dual smoothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from mgen.contracts.duals import Duals

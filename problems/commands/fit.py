@@ -1,7 +1,5 @@
 """From a data file to a saved model."""
 
-from __future__ import annotations
-
 import time
 import warnings
 from pathlib import Path

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ..tables.options import ReadOptions
 
-Value = TypeVar("Value")
 FORMATS = "CSV, TSV, Excel, Parquet or LIBSVM, packed or not."
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -65,7 +64,7 @@ class Files:
     ] = None
 
 
-def spread_options(function: Callable[..., Value]) -> Callable[..., Value]:
+def spread_options[Value](function: Callable[..., Value]) -> Callable[..., Value]:
     """Turn each parameter of type `Files` or `Reading` into the options that are its fields."""
     signature = inspect.signature(function)
     groups, parameters = {}, []

@@ -1,7 +1,5 @@
 """The files that the commands write, beside the model."""
 
-from __future__ import annotations
-
 import csv
 import io
 import os

@@ -1,7 +1,5 @@
 """The estimator."""
 
-from __future__ import annotations
-
 import math
 import time
 import warnings

@@ -1,7 +1,5 @@
 """The groups of objects that triplets link, directly or through others."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 

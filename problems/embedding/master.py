@@ -1,7 +1,5 @@
 """The factored master, set up for a large sparse matrix."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

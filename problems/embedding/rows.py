@@ -1,7 +1,5 @@
 """Triplets as rows over a Gram matrix: those of PSDBoost, with the identity for the points."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

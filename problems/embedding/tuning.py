@@ -5,8 +5,6 @@ leading directions, refitted at a fixed rank, predict better. So it is solved on
 loss, and each rank is then refitted from there under harder and harder ones.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Generalised assignment. Each agent is a block, and a column is a set of jobs that it can do."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Graph colouring. A column is an independent set: the vertices that take one colour."""
 
-from __future__ import annotations
-
 import time
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Cutting stock and bin packing. A column is a pattern: how many of each width one roll yields."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from functools import partial
@@ -82,7 +80,7 @@ def _first_fit_decreasing(sizes: mgen.Floats, demand: mgen.Floats, capacity: flo
             pattern[item] = min(left[item], room // sizes[item])
             room -= pattern[item] * sizes[item]
         count = (left[pattern > 0] // pattern[pattern > 0]).min()
-        plan.append((mgen.Column(1, pattern), count))
+        plan.append((mgen.Column(1, pattern), float(count)))
         left -= count * pattern
     return plan
 

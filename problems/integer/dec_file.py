@@ -1,7 +1,5 @@
 """GCG's .dec format, which names the constraints of each block."""
 
-from __future__ import annotations
-
 import os
 
 import numpy as np

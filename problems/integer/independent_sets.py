@@ -1,7 +1,5 @@
 """Heavy independent sets of a graph given as a boolean matrix. Sets are rows of booleans."""
 
-from __future__ import annotations
-
 import time
 
 import numpy as np

@@ -1,7 +1,5 @@
 """CPLEX's LP format, as SCIP reads it."""
 
-from __future__ import annotations
-
 import math
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What the readers of LP and MPS files share: the model so far, and errors that name a line."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A model in an LP or MPS file, with its blocks in a GCG .dec file."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import zlib

@@ -1,7 +1,5 @@
 """The MPS format, free or fixed, as SCIP reads it."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """The last step of a plugin: solve, check, and put the solution into the problem's own terms."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Instance files: BPPLIB, OR-Library assignment and DIMACS graphs."""
 
-from __future__ import annotations
-
 import os
 
 import numpy as np

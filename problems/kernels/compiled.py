@@ -3,8 +3,6 @@
 A formula is the tuple (kind, gamma, coef0, degree).
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The named kernel functions, on dense or sparse points."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """The kernel matrix of a training set, served in blocks."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import combinations_with_replacement

@@ -8,8 +8,6 @@ A ν that is too small needs a vote of very many classifiers, and is slow to sol
 only as far as the last vote keeps a positive margin, which is Newton's method from the safe side.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """The scikit-learn classifier."""
 
-from __future__ import annotations
-
 import math
 import time
 import warnings
@@ -139,7 +137,9 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
                 votes.append(unfinished)
             if votes:
                 unreached = list(zip(*parts, strict=True))[len(votes) :]
-                self._keep(votes + [_constant(-signs @ weights[rows]) for rows, signs in unreached])
+                self._keep(
+                    votes + [_constant(float(-signs @ weights[rows])) for rows, signs in unreached]
+                )
             raise
         self._keep(votes)
         self._warn()

@@ -1,7 +1,5 @@
 """Any scikit-learn classifier as a heuristic oracle."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Decision stumps, and the oracle that finds the best of them exactly."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

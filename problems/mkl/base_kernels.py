@@ -1,7 +1,5 @@
 """The kernels to combine, as users name them."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -68,7 +66,7 @@ def _feature_numbers(features: Any, n_features: int, names: list[str]) -> Indice
             listed = [features] if np.isscalar(features) else features
             features = [names.index(each) if isinstance(each, str) else each for each in listed]
         numbers = np.arange(n_features)[features]
-    except (IndexError, ValueError):
+    except IndexError, ValueError:
         raise ValueError(f"the features {features!r} are not all columns of X") from None
     if not len(numbers):
         raise ValueError("a kernel needs at least one feature")

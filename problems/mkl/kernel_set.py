@@ -1,7 +1,5 @@
 """The matrices of all the kernels on the training set, computed in tiles."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

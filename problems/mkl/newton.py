@@ -5,8 +5,6 @@ G = [K_k αy]_F, its Hessian is Gᵀ Λ G, where Λ inverts K_FF on the vectors 
 master's LP still proves the lower side of the gap, and takes over where Newton's step fails.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

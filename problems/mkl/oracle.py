@@ -8,8 +8,6 @@ A column is an α, with the D_k(α) as its margins. The master is the hard-margi
 row for each kernel and β as its duals. The best column for some β solves the SVM under Σ β_k K_k.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The scikit-learn transformer."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable
@@ -272,7 +270,7 @@ class PSDBoost(MahalanobisMetric):
                 master.start_from(mgen.factor_of(rough.columns, rough.weights))
             n_columns = 8 + rows.dimension // 16 if rows.is_dense else 24
         else:
-            master, n_columns = mgen.SoftMarginMaster(rows.n_rows, self.nu_), 4
+            master, n_columns = mgen.SoftMarginMaster(rows.n_rows, loss.nu), 4
         absolute_gap = self.absolute_gap
         if absolute_gap is None:
             # The median, since one wild point decides every mean.

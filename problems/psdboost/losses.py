@@ -1,7 +1,5 @@
 """The choice of a loss on the triplets' margins, and of its one parameter."""
 
-from __future__ import annotations
-
 import math
 from numbers import Real
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What a fitted Mahalanobis metric can do, however it was learned."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Each point's nearest neighbours inside and outside its class."""
 
-from __future__ import annotations
-
 import math
 import time
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Triplets that share their pairs of points, as mined ones do: k² triplets have only 2k pairs."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mgen import Floats, Indices, compiled

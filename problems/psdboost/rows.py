@@ -1,7 +1,5 @@
 """The triplets as rows of a matrix problem, without a matrix or a difference vector for each."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How well some placed points agree with triplets."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

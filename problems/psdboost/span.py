@@ -4,8 +4,6 @@ Outside it every margin is zero. Trace spent there would beat any negative optim
 distance zero, so the metric is learned inside it.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

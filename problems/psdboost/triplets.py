@@ -1,7 +1,5 @@
 """Triplets: mined from labels, or checked as given."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from typing import Any

@@ -6,8 +6,6 @@ neighbours, until the score worsens. With labels, triplets are then mined again 
 and its ν is solved again from there. A smooth loss has a temperature in the place of ν.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The arrays of a saved model, checked as they are taken: compiled loops check no index."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """From a fitted estimator to the settings and arrays of the format. See docs/saved-models.md."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A model that takes tables as they come."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

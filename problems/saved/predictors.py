@@ -1,7 +1,5 @@
 """What computes with a saved model's arrays. Each maps scaled features to class numbers."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

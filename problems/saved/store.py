@@ -3,8 +3,6 @@
 docs/saved-models.md defines the format. Every later release must read every earlier version.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import zipfile

@@ -1,7 +1,5 @@
 """How closely a matrix must meet the constraints, and its objective the bound."""
 
-from __future__ import annotations
-
 import copy
 import math
 from typing import NamedTuple

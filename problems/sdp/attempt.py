@@ -1,7 +1,5 @@
 """One run of matrix generation on an SDP, in one choice of units."""
 
-from __future__ import annotations
-
 import math
 import time
 from functools import partial
@@ -222,9 +220,10 @@ class Attempt:
     def _at_zero(self) -> SDPResult:
         """The answer where no matrix but 0 is left, or a constraint 0 ≥ 1 leaves none."""
         violation = float(self._given.excess_at_zero().max())
-        ending: Any = Status.OPTIMAL, "only X = 0 satisfies the constraints", 0.0, 0.0
+        dimension, trace_bound = self._given.dimension, self._given_trace_bound()
         if violation:
-            ending = Status.INFEASIBLE, _NO_MATRIX, None, None
-        return SDPResult.without_run(
-            *ending, self._given.dimension, violation, self._given_trace_bound()
-        )
+            return SDPResult.without_run(
+                Status.INFEASIBLE, _NO_MATRIX, None, None, dimension, violation, trace_bound
+            )
+        message = "only X = 0 satisfies the constraints"
+        return SDPResult.without_run(Status.OPTIMAL, message, 0.0, 0.0, dimension, 0.0, trace_bound)

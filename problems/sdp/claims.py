@@ -1,7 +1,5 @@
 """The check of "optimal" and "infeasible" on the SDP as it was given."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

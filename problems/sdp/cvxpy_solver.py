@@ -1,7 +1,5 @@
 """The SDP solver as a custom solver of CVXPY."""
 
-from __future__ import annotations
-
 import math
 import time
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The master for an SDP whose only constraints fix the diagonal, as max-cut's do."""
 
-from __future__ import annotations
-
 import math
 import time
 from functools import cached_property

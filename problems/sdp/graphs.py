@@ -1,7 +1,5 @@
 """Max-cut and the Lovász number."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterator

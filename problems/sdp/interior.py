@@ -1,7 +1,5 @@
 """A primal-dual interior-point method, which gives a small SDP's master its start."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The master for general constraints: an augmented Lagrangian over the factor."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """What the factored masters of an SDP share."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 

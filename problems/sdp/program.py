@@ -1,7 +1,5 @@
 """The data of a semidefinite program."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

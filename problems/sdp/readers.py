@@ -1,7 +1,5 @@
 """Readers of SDPA sparse files and Gset graphs."""
 
-from __future__ import annotations
-
 import os
 from itertools import accumulate
 from typing import Any

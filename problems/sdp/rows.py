@@ -1,7 +1,5 @@
 """Sparse matrices and operators as the rows of matrix generation."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Mapping

@@ -3,8 +3,6 @@
 Every estimate here follows a change of units X → D X D, and ignores the scale of rows and cost.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The constraints of an SDP as an interior-point method uses them: on whole matrices."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Solving an SDP by matrix generation."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterator

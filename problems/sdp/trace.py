@@ -1,7 +1,5 @@
 """What the constraints imply about the trace."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The state of several binary SVM duals on one kernel, which the master and the oracle share."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mgen import Floats, Indices, Tolerances

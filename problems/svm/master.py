@@ -1,7 +1,5 @@
 """The SVM dual over the points that the oracle generated."""
 
-from __future__ import annotations
-
 import threading
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Newton steps on the free points, for the ill-conditioned problems on which SMO crawls."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import blas, lapack
 

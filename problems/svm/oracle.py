@@ -1,7 +1,5 @@
 """Pricing: the points that violate the KKT conditions most."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -5,8 +5,6 @@ y − Kβ is called the residual. β is optimal when no point that can rise has 
 one that can fall. The largest such difference is the KKT violation.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from mgen import Floats, Indices, Tolerances

@@ -1,7 +1,5 @@
 """Solving binary SVMs on a given kernel matrix."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import time

@@ -4,8 +4,6 @@ Python's csv module reads the first rows, which settle the layout, and Arrow rea
 that it would not read alike, and the search for a fault's line, are left to the csv module.
 """
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Tables whose columns have types: Parquet files and data frames."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The label column. A label is text, and stays as it was written."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 

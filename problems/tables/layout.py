@@ -1,7 +1,5 @@
 """Where the title ends, and whether the next row is a header."""
 
-from __future__ import annotations
-
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence

@@ -1,7 +1,5 @@
 """LIBSVM files: `label index:value ...` on each line. Labels stay as they were written."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Numbers as spreadsheets spell them: 1234.5, 1,234.5, 1.234,5, 1 234,5, −3, (3), 3-, 12 %, $5."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What a user can say about a file."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Freeing features of their units, for the learners that measure distances."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple, Self
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How a table's columns become a model's features."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field

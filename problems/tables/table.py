@@ -1,7 +1,5 @@
 """A table's cells as they were written, whatever file they came from."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Callable, Sequence

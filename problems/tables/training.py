@@ -1,7 +1,5 @@
 """Training data from a table: which columns are numbers, which are categories, which are ids."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Sequence

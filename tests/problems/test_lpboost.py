@@ -50,6 +50,9 @@ def test_screened_rows_and_merged_columns_reach_the_same_optimum():
         model = LPBoostClassifier(0.55, gap=1e-3, **options).fit(points, signs)
         margin = soft_margin(signs * model.decision_function(points), 0.55)
         assert margin == pytest.approx(optimum, rel=1e-3)
+    assert len(model.result_.columns) <= 4
+    points[:, 0] += points[:, 2]  # now the optimum takes more stumps than fit unmerged
+    model = LPBoostClassifier(0.7, gap=1e-2, max_columns=4).fit(points, signs)
     assert len(model.result_.columns) <= 4 < len(model.estimators_)
 
 

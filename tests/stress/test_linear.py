@@ -117,7 +117,7 @@ def test_a_linear_master_matches_the_whole_lp(seed, monkeypatch, record_property
         weight_unit * row_units * lp.lower,
         weight_unit * row_units * lp.upper,
         maximize=lp.sign < 0,
-        blocks=list(map(mgen.Block, weight_unit * lp.most, weight_unit * lp.least)),
+        blocks=list(map(mgen.Block, weight_unit * lp.most, weight_unit * lp.least, strict=True)),
     )
     oracles = [block_oracle(lp, block, costs, matrix) for block in range(max(len(lp.most), 1))]
     n_rows = len(lp.lower) + len(lp.most)
@@ -148,7 +148,7 @@ def pyomo_master(lp, blocks):
 def test_a_pyomo_master_matches_the_whole_lp(seed, record_property):
     lp = random_lp(np.random.default_rng(seed), KINDS[seed % len(KINDS)])
     oracles = [block_oracle(lp, k, lp.costs, lp.matrix) for k in range(max(len(lp.most), 1))]
-    master = pyomo_master(lp, list(map(mgen.Block, lp.most, lp.least)))
+    master = pyomo_master(lp, list(map(mgen.Block, lp.most, lp.least, strict=True)))
     result = mgen.solve(master, oracles, absolute_gap=1e-8, time_limit=20)
     record_property("outcome", str(result.status))
     check(lp, result)

@@ -1,7 +1,5 @@
 """The duals of a soft-margin master."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mgen.contracts.arrays import Floats

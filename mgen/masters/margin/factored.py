@@ -1,7 +1,5 @@
 """The soft-margin master over a factored matrix."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Sequence

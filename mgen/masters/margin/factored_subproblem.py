@@ -1,7 +1,5 @@
 """The smooth problem that the factored master solves on its working rows."""
 
-from __future__ import annotations
-
 import math
 import time
 

@@ -1,7 +1,5 @@
 """The soft-margin master over fixed columns, which PSDBoost and LPBoost share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial

@@ -1,7 +1,5 @@
 """Row weights that are the gradient of a smooth loss, and so need no proximal term."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The proximal method of multipliers on the row weights, with most rows screened out."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from typing import NamedTuple

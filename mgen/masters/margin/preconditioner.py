@@ -1,7 +1,5 @@
 """Coordinates in which the factored problem is well conditioned."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import linalg
 

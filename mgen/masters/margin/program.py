@@ -1,7 +1,5 @@
 """The soft-margin LP on a kept HiGHS model."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 

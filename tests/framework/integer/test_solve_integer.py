@@ -144,7 +144,9 @@ def test_a_rule_of_ones_own_with_a_row():
         return [Limit(lower=np.ceil(total)), Limit(upper=np.floor(total))] if total % 1 else []
 
     def oracle(duals):
-        return mgen.Priced(map(mgen.Column, np.ones(6), triangle()[1].rows), exact=True)
+        return mgen.Priced(
+            map(mgen.Column, np.ones(6), triangle()[1].rows, strict=True), exact=True
+        )
 
     result = mgen.solve_integer(triangle()[0], oracle, branching=on_the_number_of_columns)
     assert (result.status, result.objective) == ("optimal", 2)
@@ -212,7 +214,9 @@ def test_a_time_limit_in_the_root_still_gives_a_solution():
         return knapsack.price(duals)
 
     knapsack.price(mgen.Duals(np.ones(60)))
-    master = mgen.LinearMaster(np.full(60, 3), columns=map(mgen.Column, np.ones(60), np.eye(60)))
+    master = mgen.LinearMaster(
+        np.full(60, 3), columns=map(mgen.Column, np.ones(60), np.eye(60), strict=True)
+    )
     result = mgen.solve_integer(master, slow, time_limit=0.5)
     assert result.status == "time_limit"
     assert result.objective < 180

@@ -336,7 +336,7 @@ def as_mps(model, random):
     kinds = np.where(region.row_lower == -inf, "L", np.where(region.row_upper == inf, "G", "E"))
     rows = ["obj", *(f"r{row}" for row in range(len(kinds)))]
     lines = ["NAME", "OBJSENSE", " MAX" if model.maximize else " MIN", "ROWS"]
-    lines += [*map(line, ["N", *kinds], rows), "COLUMNS"]
+    lines += [*map(line, ["N", *kinds], rows, strict=True), "COLUMNS"]
     table = np.vstack([model.costs, region.matrix.toarray()])
     for name, column, is_integer in zip(model.names, table.T, region.is_integer, strict=True):
         lines.append(line("", "M", "'MARKER'", "'INTORG'" if is_integer else "'INTEND'"))

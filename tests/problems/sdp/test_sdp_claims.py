@@ -51,6 +51,10 @@ def test_a_master_that_accepts_violations_is_caught(monkeypatch):
 
     monkeypatch.setattr(FactoredMaster, "worth_of_violations", lambda *_: 0.0)
     monkeypatch.setattr(lagrangian.LagrangianMaster, "improve", improve)
+    repaired = solve_sdp(program(), max_iterations=50)
+    assert repaired.status != "optimal"
+    assert repaired.objective is None
+    monkeypatch.setattr("mgen.problems.sdp.solve._TIGHTENINGS", (1.0,))  # no second attempt
     result = solve_sdp(program())
     assert (result.status, result.objective) == ("stalled", None)
     assert "is missed by" in result.message
