@@ -16,8 +16,8 @@ from scipy import sparse
 
 import mgen
 from benchmarks.common import print_header, print_row, timed
-from mgen.frontends.mip_oracle import MipOracle
 from mgen.lp.polyhedron import AffineMap, Polyhedron
+from mgen.oracles.mip import MipOracle
 
 N_OWN_ROWS, N_SHARED_ROWS = 3, 3
 SHAPES = (160, 14), (32, 22)  # blocks and items. The second has few, of very uneven difficulty

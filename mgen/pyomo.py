@@ -9,9 +9,9 @@ import numpy as np
 from pyomo.common.collections import Bunch
 from pyomo.opt import Solution, SolutionStatus, SolverFactory, SolverResults, TerminationCondition
 
+from mgen.decomposition.pyomo_blocks import read_blocks
 from mgen.decomposition.solve import solve_model
 from mgen.frontends.pyomo_arrays import write_values
-from mgen.frontends.pyomo_blocks import read_blocks
 
 _CONDITIONS = {
     "optimal": TerminationCondition.optimal,

@@ -1,7 +1,9 @@
+import graphlib
 import re
 import runpy
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -65,3 +67,12 @@ def test_the_reference_lists_every_public_name():
     text = (ROOT / "docs" / "reference.md").read_text()
     names = [*mgen.__all__, *mgen.problems.__all__]
     assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
+
+
+def test_no_package_imports_another_in_a_circle():
+    imports = defaultdict(set)
+    for path in (ROOT / "mgen").rglob("*.py"):
+        package = path.relative_to(ROOT / "mgen").parts[0].removesuffix(".py")
+        imports[package] |= set(re.findall(r"from mgen\.(\w+)", path.read_text())) - {package}
+    order = list(graphlib.TopologicalSorter(imports).static_order())
+    assert order.index("contracts") < order.index("loop") < order.index("integer")

@@ -6,15 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
+from mgen.contracts.result import Result
 from mgen.contracts.tolerances import Tolerances
-
-if TYPE_CHECKING:
-    from mgen.loop.result import Result
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import Priced
 from mgen.contracts.points import Point, Ray
 from mgen.contracts.tolerances import without_rounding
-from mgen.frontends.mip_oracle import MipOracle
 from mgen.lp import claims
 from mgen.lp.polyhedron import AffineMap, Polyhedron
 from mgen.lp.refinement import steepest_ray
 from mgen.oracles.knapsack import KnapsackOracle
+from mgen.oracles.mip import MipOracle
 
 _LARGEST_DENSE = 100_000  # entries of a linking matrix
 _LARGEST_TABLE = 20_000_000

@@ -14,6 +14,7 @@ import numpy as np
 from joblib import cpu_count
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.result import Status
 from mgen.contracts.tolerances import Tolerances
 from mgen.decomposition.model import BlockModel
 from mgen.decomposition.neighborhood import search_between
@@ -21,11 +22,11 @@ from mgen.decomposition.reformulation import Reformulation
 from mgen.integer.rules import VariableBranching
 from mgen.integer.solve import IntegerResult, solve_integer
 from mgen.loop.options import Options
-from mgen.loop.result import History, Status
 from mgen.loop.run import solve
 from mgen.lp import claims
 from mgen.lp.mip import feasible_point
 from mgen.lp.polyhedron import Polyhedron
+from mgen.reports.history import History
 
 _NO_RESULT: dict[str, Any] = {"objective": None, "bound": None, "variables": None, "duals": None}
 
@@ -59,8 +60,8 @@ def solve_model(
             raise TypeError("a BlockModel holds its own blocks, in row_blocks")
         result = _solve(model, relax, options, started)
     else:
+        from mgen.decomposition.pyomo_blocks import read_blocks
         from mgen.frontends.pyomo_arrays import write_values  # Pyomo is slow to import
-        from mgen.frontends.pyomo_blocks import read_blocks
 
         arrays, variables = read_blocks(model, blocks)
         result = _solve(arrays, relax, options, started)

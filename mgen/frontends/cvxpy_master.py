@@ -12,12 +12,12 @@ from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, SolveRequest
+from mgen.contracts.result import Result
 from mgen.contracts.tolerances import Tolerances
 from mgen.frontends.conic import ConicSolution, ConicSolver
 from mgen.frontends.conic_program import ACCURACY, ConicRegion, Objective, with_entries
 from mgen.frontends.cvxpy_arrays import Compiled, affine_vector
 from mgen.frontends.cvxpy_parts import COMPLEX, check_parts
-from mgen.loop.result import Result
 from mgen.masters.arguments import check_columns, check_costs, check_promises
 
 _NEGLIGIBLE = Tolerances.feasibility

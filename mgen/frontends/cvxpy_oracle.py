@@ -22,8 +22,8 @@ from mgen.frontends.conic_program import LEAST_SHARE, ConicRegion, Objective, wi
 from mgen.frontends.cvxpy_arrays import Compiled, affine_vector
 from mgen.frontends.cvxpy_parts import DISCRETE, check_parts, discrete_part
 from mgen.frontends.cvxpy_points import Points
-from mgen.frontends.mip_oracle import MipOracle, check_row_count, unbounded_error
 from mgen.lp.polyhedron import AffineMap, Polyhedron
+from mgen.oracles.mip import MipOracle, check_row_count, unbounded_error
 
 logger = logging.getLogger("mgen")
 

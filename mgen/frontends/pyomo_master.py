@@ -12,9 +12,9 @@ from pyomo.core.expr.numvalue import is_potentially_variable
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block
+from mgen.contracts.result import Result
 from mgen.frontends.pyomo_arrays import LinearReader, members, write_values
 from mgen.frontends.pyomo_parts import Parts
-from mgen.loop.result import Result
 from mgen.lp.polyhedron import Polyhedron, is_empty
 from mgen.masters.linear import LinearMaster, variables_in
 

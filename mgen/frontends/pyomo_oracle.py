@@ -7,9 +7,9 @@ import numpy as np
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
-from mgen.frontends.mip_oracle import MipOracle
 from mgen.frontends.pyomo_arrays import LinearReader, members, write_values
 from mgen.frontends.pyomo_parts import Parts
+from mgen.oracles.mip import MipOracle
 
 
 class PyomoOracle(MipOracle):

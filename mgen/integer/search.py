@@ -11,11 +11,11 @@ import numpy as np
 from mgen.contracts.column import Column, expand
 from mgen.contracts.duals import Duals
 from mgen.contracts.oracle import PricingOracle
+from mgen.contracts.result import Result, Status
 from mgen.contracts.tolerances import Tolerances
 from mgen.integer.integrality import Solution, cost_of, made_whole
 from mgen.integer.node import Node, NodeMaster
 from mgen.loop.options import Options
-from mgen.loop.result import Result, Status
 from mgen.loop.run import Run
 from mgen.lp.claims import ACCURATE
 from mgen.masters.arguments import check_columns

@@ -12,14 +12,15 @@ import numpy as np
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.oracle import OracleLike, PricingOracle, as_oracle
+from mgen.contracts.result import Result, Status
 from mgen.integer.rules import BranchingRule
 from mgen.integer.search import Search
 from mgen.integer.tree import Heuristic, Tree
 from mgen.interrupts import inside_run, is_nested
 from mgen.loop.options import Options
-from mgen.loop.result import History, Iteration, Result, Status, relative_gap
 from mgen.masters.linear import LinearMaster
 from mgen.parallel.placement import placed
+from mgen.reports.history import History, Iteration, relative_gap
 
 
 @dataclass(repr=False, eq=False)

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 
+from mgen.contracts.result import Status
 from mgen.contracts.row import Candidate
 from mgen.integer.branching import Brancher, CannotBranchError
 from mgen.integer.dive import dive
@@ -15,7 +16,6 @@ from mgen.integer.node import Node
 from mgen.integer.restricted import solve_restricted
 from mgen.integer.rules import BranchingRule
 from mgen.integer.search import Relaxation, Search
-from mgen.loop.result import Status
 
 _ROOT_SHARE = 0.6  # of the time limit. The rest is kept for finding a solution
 _DIVE_SHARE = 0.25  # of all iterations, after the root's dive

@@ -9,12 +9,12 @@ import numpy as np
 from mgen.contracts.column import Column
 from mgen.contracts.errors import OracleError
 from mgen.contracts.master import MasterSolution, SolveRequest
+from mgen.contracts.questions import size_of_terms
+from mgen.contracts.result import Status
 from mgen.contracts.tolerances import Tolerances
 from mgen.loop.best import Best
 from mgen.loop.bundle import Bundle
 from mgen.loop.pricing import Pricer
-from mgen.loop.questions import size_of_terms
-from mgen.loop.result import Status
 from mgen.loop.termination import Termination
 
 _PROOFS = (Status.OPTIMAL, Status.INFEASIBLE, Status.UNBOUNDED)

@@ -16,7 +16,7 @@ import numpy as np
 from mgen.contracts.column import Aggregate, Column
 from mgen.contracts.points import Point, Ray
 from mgen.files import atomic_write
-from mgen.loop.result import History, Iteration
+from mgen.reports.history import History, Iteration
 
 FORMAT, VERSION = "mgen checkpoint", 2  # version 1 lacks the keys "variables" and "is_ray"
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}

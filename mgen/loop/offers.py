@@ -12,7 +12,7 @@ from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.master import MasterProblem
 from mgen.contracts.oracle import Priced
-from mgen.loop.questions import block_dual, size_of_terms
+from mgen.contracts.questions import block_dual, size_of_terms
 
 _FEWEST_IN_A_BATCH = 5
 

@@ -8,9 +8,10 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from mgen.contracts.column import Column
+from mgen.contracts.result import Result
 from mgen.contracts.row import Candidate, Row
 from mgen.contracts.tolerances import Tolerances
-from mgen.loop.result import Iteration, Result
+from mgen.reports.history import Iteration
 from mgen.stabilization.base import Stabilizer
 
 

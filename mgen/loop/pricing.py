@@ -14,11 +14,11 @@ from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.master import MasterProblem, MasterSolution
 from mgen.contracts.oracle import OracleLike, Priced, as_oracle
+from mgen.contracts.questions import ask, oracle_label, size_of_terms, would_add
 from mgen.contracts.tolerances import Tolerances
 from mgen.loop.bounds import estimated_bound, proven_bound
 from mgen.loop.offers import Offers
 from mgen.loop.options import Options
-from mgen.loop.questions import ask, oracle_label, size_of_terms, would_add
 from mgen.stabilization.base import PricingRound
 
 # A Farkas ray is scaled this far above the costs seen, for oracles that ignore `cost_weight`. If
@@ -103,7 +103,9 @@ class Pricer:
         if options.executor is not None:
             from mgen.parallel.pricing import Workers  # a serial run need not import it
 
-            self._workers = Workers(self.oracles, self.n_blocks, options, deadline)
+            self._workers = Workers(
+                self.oracles, self.n_blocks, options.executor, self._limits, deadline
+            )
 
     def close(self) -> None:
         """Free the workers, unless they were placed for more runs than this."""
@@ -216,7 +218,7 @@ class Pricer:
         length = float(np.abs(ray.rows).max(initial=0.0)) or 1.0
         return ray.scaled(factor * max(self._largest_cost, 1.0) / length)
 
-    def best_column(self, duals: Duals, master_duals: Duals, held: Container[Any]) -> Offer | None:
+    def best_new(self, master_duals: Duals, held: Container[Any], duals: Duals) -> Offer | None:
         """Of the columns returned at `duals`, the best at the master's. No claim is taken."""
         if time.perf_counter() >= self._deadline:
             return None
@@ -224,7 +226,8 @@ class Pricer:
         if not offers.columns:
             return None
         cost = min(offers.costs)
-        return cost, offers.placed(offers.costs.index(cost))
+        column = offers.placed(offers.costs.index(cost))
+        return None if column.key() in held else (cost, column)
 
     def _ask(
         self, duals: Duals, master_duals: Duals, held: Container[Any]

@@ -15,8 +15,8 @@ from mgen.contracts.oracle import PricingOracle
 from mgen.contracts.row import with_rows
 from mgen.loop.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from mgen.loop.options import Options
-from mgen.loop.result import History
 from mgen.masters.arguments import check_columns
+from mgen.reports.history import History
 
 
 class Restart:

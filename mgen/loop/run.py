@@ -1,10 +1,9 @@
 """The loop: solve the master, price, add columns, until objective and bound meet."""
 
-import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,24 +12,23 @@ from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import MasterProblem, MasterSolution, SolveRequest
 from mgen.contracts.oracle import OracleLike
+from mgen.contracts.result import Result, Status
 from mgen.contracts.row import Candidate
 from mgen.contracts.tolerances import Tolerances
-from mgen.interrupts import inside_run, is_nested, raise_if_stopped
 from mgen.loop.audit import Audit
 from mgen.loop.best import Best
 from mgen.loop.bundle import Bundle
-from mgen.loop.complements import Complements
+from mgen.loop.driver import Driver
 from mgen.loop.options import Options
 from mgen.loop.pricing import RAY_FACTORS, Pricer
 from mgen.loop.restart import Restart
-from mgen.loop.result import History, Iteration, Result, Status, relative_gap
 from mgen.loop.separation import violated_rows
 from mgen.loop.solutions import checked_solution
 from mgen.loop.termination import Termination
+from mgen.reports.history import History, Iteration
 from mgen.stabilization import Proximal, choose_stabilizer
 from mgen.stabilization.base import PricingRound
-
-logger = logging.getLogger("mgen")
+from mgen.stabilization.complements import Complements
 
 
 def solve[ColumnT: Column, DualsT: Duals](
@@ -52,16 +50,7 @@ def solve[ColumnT: Column, DualsT: Duals](
     Ctrl-C ends the run as "interrupted", or within another run passes on to that one. Any other
     exception is raised with the best solution so far in its `partial_result` attribute.
     """
-    run = iterate(master, oracles, **options)
-    try:
-        for _ in run:
-            pass
-    except KeyboardInterrupt as error:
-        run.interrupt()
-        if is_nested():
-            error.partial_result = run.result  # type: ignore[attr-defined]
-            raise
-    return run.result
+    return iterate(master, oracles, **options).to_the_end()
 
 
 def iterate[ColumnT: Column, DualsT: Duals](
@@ -73,7 +62,7 @@ def iterate[ColumnT: Column, DualsT: Duals](
     return Run(master, oracles, Options.from_keywords(options))
 
 
-class Run[ColumnT: Column, DualsT: Duals]:
+class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
     """An iterable of `Iteration`s. `result` can be read at any point, and a run can be resumed."""
 
     def __init__(
@@ -84,74 +73,28 @@ class Run[ColumnT: Column, DualsT: Duals]:
     ) -> None:
         if not isinstance(master, MasterProblem):
             raise TypeError(f"the master must be an mgen.MasterProblem, not {master!r}")
-        self.master = master
-        self.options = options
         if options.separate is not None and not hasattr(master, "add_rows"):
             raise TypeError(f"separate needs add_rows(rows), which {type(master).__name__} lacks")
+        self.master = master
         self._restart = Restart(master, options)
-        self.history = self._restart.history
-        self._n_earlier = len(self.history)
-        limit = math.inf if options.time_limit is None else options.time_limit
-        self._deadline = time.perf_counter() + limit
-        self._pricer = Pricer(master, oracles, options, self._deadline)
+        super().__init__(options, self._restart.history)
+        self._restart.history, self._n_earlier = self.history, len(self.history)
+        self._pricer = Pricer(master, oracles, options, self.deadline)
         self._bundle = Bundle(master, options.max_columns)
         self._stabilizer = choose_stabilizer(master, options.stabilization)
         self._best = Best(-1.0 if master.maximize else 1.0)
         self._termination = Termination(self._best, options)
         self._audit = Audit(
-            self._termination, self._best, self._pricer, self._bundle, self._deadline
+            self._termination, self._best, self._pricer, self._bundle, self.deadline
         )
-        self._end = self._termination.end
-        self._complements = Complements(self._pricer)
+        self._complements = Complements(options.min_improvement)
         self._last_duals: Any = None
         self._master_seconds = 0.0
-        self._seconds = self.history[-1].seconds if self.history else 0.0
-        self._started = time.perf_counter() - self._seconds
-
-    def __iter__(self) -> Iterator[Iteration]:
-        if not self.options.progress:
-            return self
-        from mgen.reports.progress import shown  # rich is slow to import
-
-        return shown(self)
-
-    def __next__(self) -> Iteration:
-        if self._termination.ending is not None:
-            raise StopIteration
-        try:
-            with inside_run:
-                raise_if_stopped()
-                record = self._step()
-                if self._termination.ending is None:
-                    self._restart.save(self._best.columns, self._last_duals, is_final=False)
-                if self.options.callback is not None and self.options.callback(record):
-                    self._end(Status.INTERRUPTED, "the callback asked to stop")
-            if self._termination.ending is not None:
-                self._finish()
-        except Exception as error:
-            self._end(Status.INTERRUPTED, f"{type(error).__name__} was raised")
-            self._seconds = time.perf_counter() - self._started
-            error.partial_result = self.result  # type: ignore[attr-defined]
-            error.add_note("The best solution so far is in this exception's `partial_result`.")
-            with suppress(Exception):  # a second failure must not hide the first
-                self._finish()
-            if isinstance(error, StopIteration):  # which the caller would take for the run's end
-                raise RuntimeError("a master or a callback raised StopIteration") from error
-            raise
-        return record
-
-    def interrupt(self) -> None:
-        """End the run here, and keep its best solution."""
-        self._end(Status.INTERRUPTED, "stopped by the user")
-        self._finish()
 
     @property
     def result(self) -> Result[ColumnT, DualsT]:
         """The best solution and bound so far. An unfinished run counts as "interrupted"."""
-        status, message = self._termination.ending or (
-            Status.INTERRUPTED,
-            "the run is not finished",
-        )
+        status, message = self.ending or (Status.INTERRUPTED, "the run is not finished")
         best, solution = self._best, self._best.solution
         if self._bundle.limit != self.options.max_columns:
             message += f"; max_columns could not be kept, and rose to {self._bundle.limit}"
@@ -171,13 +114,12 @@ class Run[ColumnT: Column, DualsT: Duals]:
             variables=solution.variables if solution else None,
             duals=best.proof if proves_bound else self._last_duals,
             history=History(self.history),
-            seconds=self._seconds,
+            seconds=self.seconds,
         )
 
     def _finish(self) -> None:
-        self._seconds = time.perf_counter() - self._started
+        super()._finish()
         self._pricer.close()
-        logger.info("%s: %s", *self._termination.ending or ())
         self.master.finish(self.result)
         self._restart.save(self._best.columns, self._last_duals, is_final=True)
 
@@ -186,29 +128,24 @@ class Run[ColumnT: Column, DualsT: Duals]:
         solution = self._solve_master()
         held = len(self.master.columns)
         if solution is None:
-            return self._record(held)
-        columns = self._restart.take_inherited(
-            solution.duals, self._bundle.keys, self._pricer.oracles
-        )
+            return self._close_iteration(held)
+        oracles = self._pricer.oracles
+        columns = self._restart.take_inherited(solution.duals, self._bundle.keys, oracles)
         if not columns:
             if added_rows := self._separate(solution):
-                return self._record(held, added_rows=added_rows)
-            try:
-                columns = self._accept_and_price(solution)
-                if self._termination.ending is not None:
-                    columns = self._audit.review(solution)
-                    if self._termination.ending is None:
-                        return self._go_on_after_audit(held, columns, solution)
-            except BaseException:
-                self._termination.reopen()  # no claim stands without its audit
-                raise
+                return self._close_iteration(held, added_rows=added_rows)
+            columns = self._accept_and_price(solution)
         if self._termination.ending is not None:
-            return self._record(held)
+            columns = self._audit.review(solution)
+            self.ending = self._termination.ending
+            if self.ending is None:
+                return self._go_on_after_audit(held, columns, solution)
+            return self._close_iteration(held)
         # Until it is feasible, a master's infeasibility is the gap that has to fall.
         gap = self._best.open_gap if solution.duals.cost_weight else solution.duals.objective
         self._bundle.admit(columns, solution, gap)
         self._prefer_proximal_once_cramped()
-        return self._record(held, len(columns))
+        return self._close_iteration(held, len(columns))
 
     def _go_on_after_audit(
         self, held: int, columns: list[Any], solution: MasterSolution[Any]
@@ -217,7 +154,7 @@ class Run[ColumnT: Column, DualsT: Duals]:
             self._stabilizer = choose_stabilizer(self.master, self.options.stabilization)
         if columns:
             self._bundle.admit(columns, solution, math.inf)
-        return self._record(held, len(columns))
+        return self._close_iteration(held, len(columns))
 
     def _separate(self, solution: MasterSolution[Any]) -> int:
         """Add the rows that the solution violates, and count them."""
@@ -237,19 +174,25 @@ class Run[ColumnT: Column, DualsT: Duals]:
         """Take the master's solution, and find the columns that would improve it."""
         is_unbounded = solution.objective is not None and math.isinf(solution.objective)
         if is_unbounded and self.options.separate is not None:
-            self._end(Status.STALLED, "the master is unbounded with the rows so far: bound it")
+            self._termination.end(
+                Status.STALLED, "the master is unbounded with the rows so far: bound it"
+            )
             return []
         self._best.offer_solution(solution, self.master.columns)
         if is_unbounded:
-            self._end(Status.UNBOUNDED, "the columns found make the objective unbounded")
+            self._termination.end(
+                Status.UNBOUNDED, "the columns found make the objective unbounded"
+            )
         if is_unbounded or self._termination.is_proven():
             return []
         priced = self._price(solution) if solution.duals.cost_weight else self._price_ray(solution)
-        if time.perf_counter() < self._deadline:  # later, an empty answer may be a hurried one
+        if time.perf_counter() < self.deadline:  # later, an empty answer may be a hurried one
             self._termination.judge_progress(solution, priced)
         if self._wants_complements(solution, priced):
             at = solution.duals if solution.duals.cost_weight else priced.duals
-            return priced.columns + self._complements.of(priced, at, self._bundle.keys)
+            return priced.columns + self._complements.of(
+                priced, at, partial(self._pricer.best_new, at, self._bundle.keys)
+            )
         return priced.columns
 
     def _wants_complements(self, solution: MasterSolution[Any], priced: PricingRound) -> bool:
@@ -267,7 +210,7 @@ class Run[ColumnT: Column, DualsT: Duals]:
     def _solve_master(self) -> MasterSolution[Any] | None:
         request = SolveRequest(
             self._termination.accuracy,
-            self._deadline,
+            self.deadline,
             self._stabilizer.proximal_term(),
             self._audit.is_strict,
         )
@@ -275,7 +218,7 @@ class Run[ColumnT: Column, DualsT: Duals]:
         try:
             solution = self.master.solve(request)
         except TimeoutError:
-            self._end(Status.TIME_LIMIT, "time ran out in the master")
+            self.end(Status.TIME_LIMIT, "time ran out in the master")
             return None
         finally:
             self._master_seconds = time.perf_counter() - started
@@ -292,7 +235,7 @@ class Run[ColumnT: Column, DualsT: Duals]:
             if (
                 self._termination.is_proven()
                 or priced.columns
-                or time.perf_counter() >= self._deadline
+                or time.perf_counter() >= self.deadline
             ):
                 break
         return priced
@@ -312,8 +255,8 @@ class Run[ColumnT: Column, DualsT: Duals]:
                 "exact pricing confirms a Farkas ray; mgen.check_oracle tests that claim",
                 priced.is_provisional,
             )
-        elif time.perf_counter() < self._deadline:
-            self._end(
+        elif time.perf_counter() < self.deadline:
+            self._termination.end(
                 Status.STALLED,
                 "feasibility is undecided: no column found satisfies the rows, and the oracle "
                 "does not prove that none exists",
@@ -330,26 +273,20 @@ class Run[ColumnT: Column, DualsT: Duals]:
         ):
             self._stabilizer = Proximal(center=self._stabilizer.center)
 
-    def _record(self, held: int, added: int = 0, added_rows: int = 0) -> Iteration:
-        now = time.perf_counter()
-        self._seconds = now - self._started
-        objective, bound = self._best.objective, self._best.bound
-        record = Iteration(
-            len(self.history) + 1,
-            objective,
-            bound,
-            relative_gap(objective, bound),
-            held,
-            added,
-            self._master_seconds + self._bundle.seconds,
-            self._pricer.seconds,
-            self._seconds,
-            added_rows,
+    def _close_iteration(self, held: int, added: int = 0, added_rows: int = 0) -> Iteration:
+        record = self._record(
+            self._best.objective,
+            self._best.bound,
+            columns=held,
+            added=added,
+            added_rows=added_rows,
+            master_seconds=self._master_seconds + self._bundle.seconds,
+            pricing_seconds=self._pricer.seconds,
         )
-        self.history.append(record)
-        logger.info("%s", record)
-        if now >= self._deadline:
-            self._end(Status.TIME_LIMIT, "time ran out")
+        if time.perf_counter() >= self.deadline:
+            self.end(Status.TIME_LIMIT, "time ran out")
         if record.iteration - self._n_earlier == self.options.max_iterations:
-            self._end(Status.ITERATION_LIMIT, "max_iterations was reached")
+            self.end(Status.ITERATION_LIMIT, "max_iterations was reached")
+        if self.ending is None:
+            self._restart.save(self._best.columns, self._last_duals, is_final=False)
         return record

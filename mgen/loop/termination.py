@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mgen.contracts.master import MasterSolution
+from mgen.contracts.result import Status
 from mgen.loop.best import Best
 from mgen.loop.options import Options
-from mgen.loop.result import Status
 from mgen.stabilization.base import PricingRound
 
 

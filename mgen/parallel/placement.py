@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from mgen.contracts.oracle import OracleLike, _FunctionOracle, as_oracle
-from mgen.loop.questions import oracle_label
+from mgen.contracts.questions import oracle_label
 from mgen.parallel.crew import Crew
 from mgen.parallel.remote import RemoteCrew
 from mgen.parallel.routes import DaskRoute, PoolRoute, dask_client, worker_count

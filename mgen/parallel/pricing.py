@@ -9,8 +9,7 @@ from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block
 from mgen.contracts.oracle import OracleLike, Priced, as_oracle
-from mgen.loop.options import Options
-from mgen.loop.questions import ask, would_add
+from mgen.contracts.questions import ask, would_add
 from mgen.parallel.placement import Placement
 
 _GRACE = 1.0  # seconds past the time limit, in which workers can hand in what they have
@@ -71,15 +70,17 @@ class Workers:
     """One run's use of its executor. `names` are what the oracles last called themselves."""
 
     def __init__(
-        self, oracles: Sequence[OracleLike], n_blocks: int, options: Options, deadline: float
+        self,
+        oracles: Sequence[OracleLike],
+        n_blocks: int,
+        executor: Any,
+        limits: tuple[float, float],
+        deadline: float,
     ) -> None:
-        self._is_borrowed = isinstance(options.executor, Placement)
+        self._is_borrowed = isinstance(executor, Placement)
         if self._is_borrowed:
-            options.executor.require(oracles)
-        self._placement = (
-            options.executor if self._is_borrowed else Placement(oracles, options.executor)
-        )
-        limits = options.tolerance, options.min_improvement
+            executor.require(oracles)
+        self._placement = executor if self._is_borrowed else Placement(oracles, executor)
         self._terms = limits, len(oracles), n_blocks, deadline
         self._is_given_up = False  # a worker stayed silent past the time limit
         self.names: dict[int, str] = {}

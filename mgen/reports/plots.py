@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from mgen.loop.result import Iteration
+from mgen.reports.history import Iteration
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

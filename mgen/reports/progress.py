@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from mgen.loop.result import Iteration, format_number
+from mgen.reports.history import Iteration, format_number
 
 _ROWS_SHOWN = 8
 _shared_rows: ContextVar[deque[Iteration] | None] = ContextVar("shared_rows", default=None)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.result import Status
 from mgen.interrupts import inside_run, is_nested
 from mgen.loop.options import Options
-from mgen.loop.result import History, Iteration, Status, relative_gap
 from mgen.loop.run import Run
 from mgen.numerics.threads import blas_threads_for
+from mgen.reports.history import History, Iteration, relative_gap
 from mgen.semi_infinite.claim import Claim
 from mgen.semi_infinite.family import ForAll
 from mgen.semi_infinite.grid import Grid

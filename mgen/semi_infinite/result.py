@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from mgen.contracts.arrays import Floats
-from mgen.loop.result import History, Outcome, Status, format_number
+from mgen.contracts.result import Outcome, Status
+from mgen.reports.history import History, format_number
 
 
 @dataclass(repr=False, eq=False)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.result import Status
 from mgen.contracts.tolerances import Tolerances
 from mgen.loop.options import Options
-from mgen.loop.result import Status
 from mgen.semi_infinite.exchange import Exchange
 from mgen.semi_infinite.family import ForAll
 from mgen.semi_infinite.ordinary import Ordinary

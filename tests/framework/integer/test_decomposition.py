@@ -10,8 +10,8 @@ import mgen
 import mgen.pyomo
 from mgen.decomposition.oracles import KnapsackBlock
 from mgen.decomposition.reformulation import Reformulation
-from mgen.frontends import mip_oracle
 from mgen.lp.mip import Found, is_search_finite
+from mgen.oracles import mip as mip_oracle
 
 SMALL = [seed for seed in range(220) if len(random_model(seed).costs) <= 10]
 
@@ -76,7 +76,7 @@ def test_blocks_may_be_named_by_their_constraints():
 
 
 def test_identical_blocks_share_one_knapsack():
-    from mgen.frontends.pyomo_blocks import read_blocks
+    from mgen.decomposition.pyomo_blocks import read_blocks
 
     (oracle,) = Reformulation(read_blocks(bins(), None)[0]).oracles
     assert isinstance(oracle, KnapsackBlock)
@@ -144,7 +144,7 @@ def test_rounding_in_constants_does_not_make_a_model_infeasible():
 
 
 def test_any_iterable_of_blocks_keeps_its_groups():
-    from mgen.frontends.pyomo_blocks import read_blocks
+    from mgen.decomposition.pyomo_blocks import read_blocks
 
     model = bins()
     halves = {half: [model.bins[half].fits, model.bins[half + 2].fits] for half in (0, 1)}

@@ -10,10 +10,10 @@ import numpy as np
 from mgen.contracts.arrays import Floats
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, SolveRequest
-from mgen.masters.margin.duals import margin_duals, starting_solution
-from mgen.masters.margin.factored_subproblem import Subproblem
-from mgen.masters.margin.gradient_weights import AllRows, GradientWeights
-from mgen.masters.margin.multipliers import RowWeights, Working
+from mgen.margin.duals import margin_duals, starting_solution
+from mgen.margin.factored_subproblem import Subproblem
+from mgen.margin.gradient_weights import AllRows, GradientWeights
+from mgen.margin.multipliers import RowWeights, Working
 from mgen.matrices.rank_one import RankOne, factor_of, spectral_form
 from mgen.matrices.rows import MatrixRows
 from mgen.numerics.margin_loss import SoftMargin

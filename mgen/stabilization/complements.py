@@ -5,14 +5,12 @@ again with zero duals on the rows that its last column served. Its next column t
 rows, and both can enter the basis together.
 """
 
-from collections.abc import Container
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
-from mgen.loop.pricing import Pricer
 from mgen.stabilization.base import PricingRound
 
 _MOST_CALLS = 7  # in one round. More columns than this grow stale before they can enter
@@ -21,15 +19,18 @@ _LEAST_GAIN = 0.01  # as a share of the first column's
 # A column that serves more than this share of the priced rows leaves too few for another.
 _LARGEST_SHARE = 0.34
 
+# Prices at these duals, and returns the best column at the master's, unless the master holds it.
+type BestNew = Callable[[Duals], tuple[float, Column] | None]
+
 
 class Complements:
     """Makes the extra calls. While they find nothing, it makes them ever more seldom."""
 
-    def __init__(self, pricer: Pricer) -> None:
-        self._pricer, self._least_gain = pricer, pricer.options.min_improvement
+    def __init__(self, least_gain: float) -> None:
+        self._least_gain = least_gain
         self._rest = self._next_rest = 0
 
-    def of(self, priced: PricingRound, master_duals: Duals, held: Container[Any]) -> list[Column]:
+    def of(self, priced: PricingRound, master_duals: Duals, best_new: BestNew) -> list[Column]:
         """New columns that improve at `master_duals`, beside the round's only one."""
         if self._rest:
             self._rest -= 1
@@ -47,9 +48,9 @@ class Complements:
             if not (n_priced and 0 < len(served) <= most_served):
                 break
             rows[served] = 0.0
-            offer = self._pricer.best_column(duals.replace(rows=rows), master_duals, held)
+            offer = best_new(duals.replace(rows=rows))
             cost, column = offer or (0.0, column)
-            if not cost < threshold or (key := column.key()) in held or key in found:
+            if not cost < threshold or (key := column.key()) in found:
                 if len(found) == 1:
                     self._rest = self._next_rest
                     self._next_rest = min(2 * self._next_rest + 1, _LONGEST_REST)

@@ -6,9 +6,9 @@ import time
 import numpy as np
 
 from mgen.contracts.arrays import Floats
-from mgen.masters.margin.gradient_weights import AllRows
-from mgen.masters.margin.multipliers import Working
-from mgen.masters.margin.preconditioner import Preconditioner
+from mgen.margin.gradient_weights import AllRows
+from mgen.margin.multipliers import Working
+from mgen.margin.preconditioner import Preconditioner
 from mgen.matrices.rows import MatrixRows
 from mgen.numerics.compiler import compiled
 from mgen.numerics.eigen import top_eigenpairs

@@ -12,9 +12,9 @@ from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, SolveRequest
-from mgen.masters.margin.duals import margin_duals, starting_solution
-from mgen.masters.margin.multipliers import RowWeights, SmoothedRows, Working
-from mgen.masters.margin.program import MarginProgram
+from mgen.margin.duals import margin_duals, starting_solution
+from mgen.margin.multipliers import RowWeights, SmoothedRows, Working
+from mgen.margin.program import MarginProgram
 from mgen.numerics.margin_loss import SoftMargin
 from mgen.numerics.simplex import grown_weights, minimize_on_simplex
 
