@@ -8,11 +8,11 @@ import numpy as np
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.branching import blocks_of
 from mgen.contracts.column import Column
+from mgen.contracts.nonzeros import Nonzeros, stack
 from mgen.contracts.points import Point
 from mgen.contracts.tolerances import Tolerances, without_rounding
 from mgen.lp import claims
 from mgen.lp.mip import feasible_point
-from mgen.lp.nonzeros import Nonzeros, stack
 from mgen.lp.polyhedron import Polyhedron
 from mgen.masters.linear import LinearMaster
 

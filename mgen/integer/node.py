@@ -14,12 +14,12 @@ from mgen.contracts.branching import Decision, Decisions
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterSolution, SolveRequest
+from mgen.contracts.nonzeros import Nonzeros, stack
 from mgen.contracts.row import Row
 from mgen.contracts.tolerances import Tolerances
 from mgen.integer.integrality import WHOLE, integer_variables
 from mgen.integer.patches import Patches
 from mgen.integer.table import ColumnTable
-from mgen.lp.nonzeros import stack
 from mgen.lp.polyhedron import integer_bounds
 from mgen.masters.arguments import check_costs
 from mgen.masters.linear import LinearMaster
@@ -180,7 +180,9 @@ class NodeMaster(LinearMaster):
                     rows, values = entries[place]
                     entries[place] = np.append(rows, first + used), np.append(values, tail[used])
         costs, zeros = np.array([column.cost for column in columns]), np.zeros(len(columns))
-        self._program.add_variables(self._sign * costs, zeros, zeros + np.inf, entries)
+        self._program.add_variables(
+            self._sign * costs, zeros, zeros + np.inf, Nonzeros.of_columns(entries, 0)
+        )
         self._active = np.append(self._active, len(self.held) + np.arange(len(columns)))
         self._last_used = np.append(self._last_used, zeros + self._clock - 0.5)
         self.held.extend(columns)

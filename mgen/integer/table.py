@@ -7,8 +7,8 @@ import numpy as np
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.branching import Flags, blocks_of
 from mgen.contracts.column import Column
+from mgen.contracts.nonzeros import Entries, stack
 from mgen.contracts.points import Point
-from mgen.lp.nonzeros import Entries, stack
 
 
 class ColumnTable:

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats, Indices
+from mgen.contracts.nonzeros import Nonzeros
 from mgen.contracts.tolerances import Tolerances, without_rounding
-from mgen.lp.nonzeros import Nonzeros
 
 _LIMITS = ("row_lower", "row_upper", "lower", "upper")
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.errors import MasterError
+from mgen.contracts.nonzeros import Nonzeros
 from mgen.lp import claims, highs
 from mgen.lp.method import Method
-from mgen.lp.nonzeros import Entries, Nonzeros, stack
 from mgen.lp.polyhedron import Polyhedron
 from mgen.lp.refinement import LinearSolution, solve_checked
 from mgen.lp.scaling import Units, column_units, is_ordinary, power_of_two, units_of
@@ -54,17 +54,18 @@ class LinearProgram:
             self._parts = [Nonzeros.joined(self._parts, shape)]
         return self._parts[0]
 
-    def add_variables(
-        self, costs: Floats, lower: Floats, upper: Floats, entries: Sequence[Entries]
-    ) -> None:
-        """Append variables. The basis stays primal feasible, so the primal simplex goes on."""
-        first, (starts, rows, values) = len(self.costs), stack(entries)
-        owners = np.arange(len(costs)).repeat(starts[1:] - starts[:-1])
+    def add_variables(self, costs: Floats, lower: Floats, upper: Floats, matrix: Nonzeros) -> None:
+        """Append the columns of `matrix`, whose entries come column by column.
+
+        The basis stays primal feasible, so the primal simplex goes on.
+        """
+        first, rows, owners, values = len(self.costs), matrix.rows, matrix.columns, matrix.values
+        starts = owners.searchsorted(np.arange(len(costs) + 1))
         self._parts.append(Nonzeros(rows, first + owners, values, (0, 0)))
         self.costs = np.concatenate([self.costs, costs])
         self.lower = np.concatenate([self.lower, lower])
         self.upper = np.concatenate([self.upper, upper])
-        self._method.n_new += len(entries)
+        self._method.n_new += len(costs)
 
         sizes = np.abs(values) / self.units.rows[rows]
         units = column_units(owners, sizes, len(costs))

@@ -14,10 +14,10 @@ from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, ProximalTerm, SolveRequest
+from mgen.contracts.nonzeros import Entries, Nonzeros
 from mgen.contracts.row import Row, with_rows
 from mgen.contracts.tolerances import Tolerances
 from mgen.lp import claims
-from mgen.lp.nonzeros import Entries
 from mgen.lp.polyhedron import Polyhedron, is_empty
 from mgen.lp.program import LinearProgram
 from mgen.lp.refinement import LinearSolution
@@ -143,7 +143,7 @@ class LinearMaster(MasterProblem[Column, Duals]):
             self._sign * np.array([variable.cost for variable in self.variables]),
             np.array([variable.lower for variable in self.variables]),
             np.array([variable.upper for variable in self.variables]),
-            [variable.entries() for variable in self.variables],
+            Nonzeros.of_columns([variable.entries() for variable in self.variables], n_rows),
         )
         self._note_variables()
         starting = list(columns)
@@ -172,7 +172,9 @@ class LinearMaster(MasterProblem[Column, Duals]):
         check_costs(self, columns)
         entries = [self._entries(column) for column in columns]
         lower, upper = np.zeros(len(costs)), np.full(len(costs), np.inf)
-        self._program.add_variables(self._sign * costs, lower, upper, entries)
+        self._program.add_variables(
+            self._sign * costs, lower, upper, Nonzeros.of_columns(entries, 0)
+        )
         super().add_columns(columns)
 
     def remove_columns(self, positions: Sequence[int]) -> None:
