@@ -2,9 +2,11 @@ from .checks.master import check_master as check_master
 from .checks.oracle import check_oracle as check_oracle
 from .contracts.arrays import Floats as Floats
 from .contracts.arrays import Indices as Indices
-from .contracts.branching import Box as Box
 from .contracts.branching import Decision as Decision
 from .contracts.branching import Decisions as Decisions
+from .contracts.coefficients import Box as Box
+from .contracts.coefficients import Linear as Linear
+from .contracts.coefficients import SubsetRow as SubsetRow
 from .contracts.column import Aggregate as Aggregate
 from .contracts.column import Column as Column
 from .contracts.duals import Duals as Duals
@@ -41,6 +43,7 @@ from .integer.rules import RyanFoster as RyanFoster
 from .integer.rules import VariableBranching as VariableBranching
 from .integer.solve import IntegerResult as IntegerResult
 from .integer.solve import solve_integer as solve_integer
+from .integer.subset_rows import SubsetRowCuts as SubsetRowCuts
 from .interrupts import inside_run as inside_run
 from .interrupts import interruptible as interruptible
 from .interrupts import is_nested as is_nested
@@ -55,7 +58,7 @@ from .margin.factored import FactoredMarginMaster as FactoredMarginMaster
 from .margin.fixed import SoftMarginMaster as SoftMarginMaster
 from .masters.convex_hull import ConvexHullMaster as ConvexHullMaster
 from .masters.linear import LinearMaster as LinearMaster
-from .masters.linear import Variable as Variable
+from .masters.variable import Variable as Variable
 from .matrices.duals import MatrixDuals as MatrixDuals
 from .matrices.rank_one import RankOne as RankOne
 from .matrices.rank_one import factor_of as factor_of
@@ -74,6 +77,7 @@ from .oracles.cascade import Cascade as Cascade
 from .oracles.eigenvector import EigenvectorOracle as EigenvectorOracle
 from .oracles.knapsack import KnapsackOracle as KnapsackOracle
 from .oracles.pool import ColumnPool as ColumnPool
+from .oracles.wrapper import Wrapper as Wrapper
 from .reports.history import History as History
 from .reports.history import Iteration as Iteration
 from .reports.history import relative_gap as relative_gap

@@ -10,6 +10,8 @@ from scipy import sparse
 from mgen.contracts.arrays import Floats, Indices
 
 _BITS = struct.Struct("d").pack  # a cost is hashed by its bits, since hash(-1.0) == hash(-2.0)
+_BOOKKEEPING = ("cost", "block", "is_ray", "is_unverified")
+_FEWEST_STACKED = 5  # fewer columns are quicker one by one
 
 
 class Column:
@@ -112,6 +114,18 @@ class Column:
             self._key = hash((self.block, _BITS(self.cost), self._values.tobytes(), *places))
         return self._key
 
+    def is_same(self, other: Column) -> bool:
+        """Whether it is a duplicate in its payload too, so that no row can tell the two apart."""
+        return self is other or (
+            self.key() == other.key() and _alike(self._meaning, other._meaning)
+        )
+
+    @property
+    def _meaning(self) -> dict[str, Any]:
+        """The payload, and a subclass's own attributes."""
+        own = vars(self).items()
+        return {name: item for name, item in own if name[0] != "_" and name not in _BOOKKEEPING}
+
     def replace(self, **attributes: Any) -> Self:
         """A shallow copy with these attributes changed."""
         twin = object.__new__(type(self))
@@ -120,17 +134,6 @@ class Column:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_key": None}  # hashes differ between processes
-
-    def resized(self, n_kept: int, tail: Floats) -> Self:
-        """A copy with the first `n_kept` coefficients, followed by those in `tail`."""
-        if self._indices is None:
-            return self.replace(_values=np.concatenate([self._values[:n_kept], tail]))
-        kept = self._indices < n_kept
-        return self.replace(
-            _indices=np.concatenate([self._indices[kept], n_kept + np.arange(len(tail))]),
-            _values=np.concatenate([self._values[kept], tail]),
-            _length=self._length and n_kept + len(tail),
-        )
 
     def plain(self) -> Column:
         """The same column as a plain `Column`, which is what a checkpoint stores."""
@@ -177,7 +180,9 @@ class Aggregate(Column):
         Their weights, which sum to one.
     """
 
-    def __init__(self, columns: Sequence[Column], weights: Floats, n_rows: int) -> None:
+    def __init__(
+        self, columns: Sequence[Column], weights: Floats, n_rows: int, compress: bool = True
+    ) -> None:
         shares = weights / weights.sum()
         super().__init__(
             float(shares @ [column.cost for column in columns]),
@@ -185,8 +190,11 @@ class Aggregate(Column):
         )
         self.block, self.is_ray = columns[0].block, columns[0].is_ray
         self.is_unverified = any(column.is_unverified for column in columns)
-        parts, shares = zip(*expand(columns, shares), strict=True)
-        self.parts, self.shares = type(parts[0]).compress(parts, np.array(shares), n_rows)
+        parts, part_shares = zip(*expand(columns, shares), strict=True)
+        self.parts: Sequence[Column]
+        self.parts, self.shares = parts, np.array(part_shares)
+        if compress:
+            self.parts, self.shares = type(parts[0]).compress(parts, self.shares, n_rows)
 
 
 def sparse_column(
@@ -199,8 +207,12 @@ def sparse_column(
 
 
 def stacked(columns: Sequence[Column], n_rows: int) -> Floats | None:
-    """The coefficients as (len(columns), n_rows), if all are dense, that long, and not rays."""
+    """The coefficients as (len(columns), n_rows), if they are many, dense, that long, not rays."""
+    if len(columns) < _FEWEST_STACKED:
+        return None
     shape = (n_rows,)
+    if getattr(columns[0], "_indices", None) is not None:
+        return None
     contents = [
         column._values.tobytes()
         for column in columns
@@ -223,16 +235,37 @@ def _is_like_plain(column: Any) -> bool:
 def expand(columns: Sequence[Column], weights: Floats) -> list[tuple[Any, float]]:
     """The (original column, weight) pairs behind a solution, without zero weights or repeats."""
     totals: dict[Hashable, tuple[Column, float]] = {}
-    for column, weight in zip(columns, weights.tolist(), strict=True):
-        if weight <= 0:
-            continue
-        originals = (
+    used = (weights > 0).nonzero()[0]
+    for place, weight in zip(used.tolist(), weights[used].tolist(), strict=True):
+        column = columns[place]
+        parts = (
             zip(column.parts, column.shares.tolist(), strict=True)
             if isinstance(column, Aggregate)
             else [(column, 1.0)]
         )
-        for original, share in originals:
+        for original, share in parts:
             key = original.key()
+            while key in totals and not totals[key][0].is_same(original):
+                key = (key,)  # a route and its reverse have one key, but must stay two
             first, total = totals.get(key, (original, 0.0))
             totals[key] = first, total + weight * share
     return list(totals.values())
+
+
+def originals(columns: Sequence[Column]) -> list[Any]:
+    """The original columns behind these, each once."""
+    return [column for column, _ in expand(columns, np.ones(len(columns)))]
+
+
+def _alike(first: Any, second: Any) -> bool:
+    """`==`, also for payloads that hold arrays."""
+    if first is second:
+        return True
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(_alike(first[k], second[k]) for k in first)
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_alike, first, second, strict=True))
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+        return np.array_equal(first, second)
+    is_equal = first == second  # a DataFrame or a sparse matrix answers with one of its kind
+    return isinstance(is_equal, bool | np.bool_) and bool(is_equal)

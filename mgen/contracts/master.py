@@ -11,6 +11,7 @@ from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.result import Result
+from mgen.contracts.row import Candidate, Row
 from mgen.contracts.tolerances import Tolerances
 
 
@@ -97,6 +98,10 @@ class MasterSolution[DualsT: Duals]:
     check : function or None
         Called before a run ends on this answer. It tests the answer on the user's own data, and
         returns None, or a phrase that names the fault.
+    ray : (Candidate, Candidate) or None
+        For an unbounded master, a solution and an improving direction, so that rows can cut it.
+    is_elastic : bool
+        In a tree, the solution violates a row, and pays for that in its objective.
     """
 
     objective: float | None
@@ -105,6 +110,8 @@ class MasterSolution[DualsT: Duals]:
     variables: Floats | None = None
     proximal_weights: Floats | None = None
     check: Callable[[], str | None] | None = field(default=None, repr=False)
+    ray: tuple[Candidate, Candidate] | None = None
+    is_elastic: bool = False
 
 
 class MasterProblem[ColumnT: Column, DualsT: Duals](ABC):
@@ -158,6 +165,15 @@ class MasterProblem[ColumnT: Column, DualsT: Duals](ABC):
         """Drop the columns at these ascending positions, and keep the others in order."""
         for position in reversed(positions):
             del self.columns[position]
+
+    def add_rows(self, rows: Sequence[Row]) -> None:
+        """Optional, for `separate`: take these rows, and hand them on in `duals.added_rows`."""
+        raise TypeError(f"separate needs add_rows(rows), which {type(self).__name__} lacks")
+
+    @property
+    def accepts_rows(self) -> bool:
+        """Whether it has an `add_rows` of its own."""
+        return type(self).add_rows is not MasterProblem.add_rows
 
     def duals_with(self, surcharges: Floats, request: SolveRequest) -> DualsT | None:
         """Optional: the duals, had each column cost more by this share of its reduced cost's terms.

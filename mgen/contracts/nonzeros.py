@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +9,7 @@ from scipy import sparse
 from mgen.contracts.arrays import Floats, Indices
 
 Entries = tuple[Indices, Floats]  # one column's rows and values
+_NO_ROWS = np.zeros(0, dtype=int)
 
 
 @dataclass(slots=True)
@@ -29,9 +29,16 @@ class Nonzeros:
     @classmethod
     def of_columns(cls, entries: Sequence[Entries], n_rows: int) -> Nonzeros:
         """These columns side by side."""
-        starts, rows, values = stack(entries)
-        columns = np.arange(len(entries)).repeat(starts[1:] - starts[:-1])
-        return cls(rows, columns, values, (n_rows, len(entries)))
+        rows, values = zip(*entries, strict=True) if entries else ([_NO_ROWS], [_NO_ROWS * 0.0])
+        columns = np.arange(len(rows)).repeat(list(map(len, rows)))
+        return cls(np.concatenate(rows), columns, np.concatenate(values), (n_rows, len(entries)))
+
+    @classmethod
+    def of_dense(cls, matrix: Floats) -> Nonzeros:
+        """Its nonzero entries, row by row."""
+        places = (matrix != 0).ravel().nonzero()[0]
+        rows, columns = np.divmod(places, max(matrix.shape[1], 1))
+        return cls(rows, columns, matrix.ravel()[places], matrix.shape)
 
     @classmethod
     def of_sparse(cls, matrix: sparse.csr_array) -> Nonzeros:
@@ -56,6 +63,11 @@ class Nonzeros:
         """Only these rows, numbered anew."""
         return self.transposed().with_columns(is_kept).transposed()
 
+    def by_columns(self) -> Nonzeros:
+        """With its entries in the order of their columns."""
+        order = self.columns.argsort(kind="stable")
+        return Nonzeros(self.rows[order], self.columns[order], self.values[order], self.shape)
+
     def transposed(self) -> Nonzeros:
         """A view with rows and columns swapped."""
         return Nonzeros(self.columns, self.rows, self.values, (self.shape[1], self.shape[0]))
@@ -76,12 +88,3 @@ class Nonzeros:
 
 def _sums(owners: Indices, terms: Floats, count: int) -> Floats:
     return np.bincount(owners, terms, count).astype(float, copy=False)  # integers if it is empty
-
-
-def stack(entries: Sequence[Entries]) -> tuple[Indices, Indices, Floats]:
-    """Compressed sparse columns: starts, row numbers, values."""
-    if not entries:
-        return np.zeros(1, dtype=int), np.zeros(0, dtype=int), np.zeros(0)
-    rows, values = zip(*entries, strict=True)
-    starts = np.array([0, *accumulate(map(len, rows))])
-    return starts, np.concatenate(rows), np.concatenate(values)

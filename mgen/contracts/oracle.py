@@ -1,11 +1,12 @@
 """The contract of a pricing oracle."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
+from mgen.contracts.row import Row
 
 
 class Priced[ColumnT: Column]:
@@ -53,15 +54,26 @@ class PricingOracle[ColumnT: Column, DualsT: Duals](ABC):
         In a dive, it keeps to `duals.decisions.limits`.
     has_whole_costs : bool
         Every column costs a whole number, so `solve_integer` may round its bounds.
+    is_slow : bool
+        A call costs about as much as a small MIP, so a tree tries heuristics before it dives.
     """
 
     obeys_boxes: bool = False
     obeys_limits: bool = False
     has_whole_costs: bool = False
+    is_slow: bool = False
 
     @abstractmethod
     def price(self, duals: DualsT) -> Priced[ColumnT]:
         """Return the best columns that you can find for these duals."""
+
+    def prices(self, row: Row) -> bool:
+        """Whether `price` accounts for this generated row even if it does not read its dual.
+
+        That is so where all of its columns have 0 there. Otherwise mgen sees whether `price` reads
+        `duals.added_duals`, itself or through `column_cost` or `variable_prices`.
+        """
+        return False
 
     def revalidate(self, column: ColumnT) -> ColumnT | None:
         """A column of a warm start or a checkpoint as it is today, or None if it is not ours.
@@ -96,6 +108,25 @@ class _FunctionOracle(PricingOracle[Any, Any]):
     @property
     def name(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+class _NoColumns(PricingOracle[Any, Any]):
+    has_whole_costs = obeys_boxes = True
+
+    def price(self, duals: Any) -> Priced[Any]:
+        return Priced(exact=True)
+
+    def revalidate(self, column: Any) -> None:
+        return None
+
+
+def as_oracles(oracles: OracleLike | Sequence[OracleLike]) -> list[PricingOracle[Any, Any]]:
+    """A list of oracles, from one or from several. None at all means that there is no column."""
+    listed = oracles if isinstance(oracles, Sequence) else [oracles]
+    return [as_oracle(oracle) for oracle in listed] or [_NO_COLUMNS]
+
+
+_NO_COLUMNS = _NoColumns()
 
 
 def as_oracle(oracle: OracleLike) -> PricingOracle[Any, Any]:

@@ -4,10 +4,10 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
+from mgen.contracts.nonzeros import Entries
 
 
 class Point(Column):
@@ -15,17 +15,29 @@ class Point(Column):
 
     Branching then acts on these, where for a plain column it acts on the coefficients. Points of
     one block with equal `variables` may be mixed, since they differ only in continuous variables.
+    Give `variables` as an array, or for many zeros as a mapping or a SciPy sparse vector, which
+    is kept as a dict.
     """
 
     def __init__(
-        self, cost: float, coefficients: Any, variables: ArrayLike, *, payload: Any = None
+        self, cost: float, coefficients: Any, variables: Any, *, payload: Any = None
     ) -> None:
         super().__init__(cost, coefficients, payload=payload)
-        self.variables = np.array(variables, dtype=float)
+        self.variables: Any
+        if isinstance(variables, np.ndarray | list | tuple):
+            self.variables = np.array(variables, dtype=float)
+        else:
+            places, values = Column(0, variables).entries()
+            self.variables = dict(zip(places.tolist(), values.tolist(), strict=True))
+
+    def variables_key(self) -> Hashable:
+        """Equal for points that may be mixed."""
+        is_dense = isinstance(self.variables, np.ndarray)
+        return self.block, self.variables.tobytes() if is_dense else tuple(self.variables.items())
 
     def key(self) -> Hashable:
         if self._key is None:
-            self._key = hash((super().key(), self.variables.tobytes()))
+            self._key = hash((super().key(), self.variables_key()))
         return self._key
 
 
@@ -41,16 +53,24 @@ class Ray(Column):
         return "ray", super().key()
 
 
-def variables_of(columns: Sequence[Column], n_rows: int, width: int = 0) -> Floats:
-    """What branching acts on, as (len(columns), at least `width`), padded with zeros."""
-    vectors = [
-        column.variables if isinstance(column, Point) else column.dense(n_rows)
-        for column in columns
-    ]
-    lengths = set(map(len, vectors))
-    if len(lengths) == 1 and width <= len(vectors[0]):
-        return np.array(vectors)
-    table = np.zeros((len(vectors), max([width, *lengths])))
+def variable_entries(column: Column) -> Entries:
+    """The numbers and the values of the nonzero variables, on which branching acts."""
+    if not isinstance(column, Point):
+        return column.entries()
+    if isinstance(variables := column.variables, dict):
+        return np.fromiter(variables, int), np.fromiter(variables.values(), float)
+    places = variables.nonzero()[0]
+    return places, variables[places]
+
+
+def variables_of(columns: Sequence[Column], n_rows: int) -> Floats:
+    """The variables as (len(columns), n_variables), padded with zeros."""
+    vectors = [c.variables if isinstance(c, Point) else c.dense(n_rows) for c in columns]
+    lengths = (max(each, default=-1) + 1 if type(each) is dict else len(each) for each in vectors)
+    table = np.zeros((len(vectors), max(lengths, default=0)))
     for row, vector in zip(table, vectors, strict=True):
-        row[: len(vector)] = vector
+        if type(vector) is dict:
+            row[list(vector)] = list(vector.values())
+        else:
+            row[: len(vector)] = vector
     return table

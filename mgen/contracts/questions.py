@@ -1,13 +1,16 @@
 """How one oracle is asked, here or on a worker."""
 
 import time
-from collections.abc import Container
+from collections.abc import Callable
 from typing import Any
 
+from mgen.contracts.coefficients import Linear
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import Priced, PricingOracle
+
+Holds = Callable[[Column], bool]  # whether the master has this column already
 
 
 def ask(
@@ -17,7 +20,7 @@ def ask(
     own.rows = own.rows.copy()  # so that an oracle that edits its duals cannot spoil a bound
     own.seconds_left = max(deadline - time.perf_counter(), 0.0)
     try:
-        answer = oracle.price(own)
+        answer = price_with_rows(oracle, own)
     except StopIteration as error:  # which a loop over the run would take for its end
         name = oracle_label(oracle.name, position, n_oracles)
         raise OracleError(f"oracle {name} raised StopIteration") from error
@@ -33,35 +36,47 @@ def ask(
     return answer
 
 
+def price_with_rows(oracle: PricingOracle[Any, Any], duals: Duals) -> Priced[Any]:
+    """`oracle.price(duals)`. A claim that has left out an added row's dual is an error."""
+    if not duals.added_rows:
+        return oracle.price(duals)
+    duals.added_duals = duals.added_duals.copy()
+    undeclared = [
+        row
+        for row, dual in zip(duals.added_rows, duals.added_duals.tolist(), strict=True)
+        if dual and getattr(row.coefficient, "block", None) in (None, duals.block)
+        if not oracle.prices(row)
+    ]
+    if not undeclared:
+        return oracle.price(duals)
+    watched, read = duals.watched()
+    answer = oracle.price(watched)
+    # An oracle that reads no duals at all can be exact only by returning every column.
+    is_claim = isinstance(answer, Priced) and (
+        answer.exact or answer.reduced_cost_bound is not None
+    )
+    if is_claim and "rows" in read and "added_duals" not in read:
+        missed = [r for r in undeclared if not ("linear" in read and type(r.coefficient) is Linear)]
+        if missed:
+            raise OracleError(
+                f"oracle {oracle.name} claims a bound, but did not price the generated row "
+                f"{missed[0]!r}. Rank columns by duals.column_cost(column), or subtract "
+                "duals.added_duals[k] * duals.added_rows[k].entry(column), or claim nothing"
+            )
+    return answer
+
+
 def oracle_label(name: str, position: int, n_oracles: int) -> str:
     """What messages call an oracle."""
     return name if n_oracles == 1 else f"{name} (number {position})"
 
 
 def would_add(
-    master_duals: Duals,
-    limits: tuple[float, float],
-    held: Container[Any],
-    block: int,
-    column: Column,
+    master_duals: Duals, limits: tuple[float, float], holds: Holds, block: int, column: Column
 ) -> bool:
-    """Whether the loop would add this column, where `held` has the keys of the master's.
-
-    `limits` are the options `tolerance` and `min_improvement`.
-    """
+    """Whether the loop would add this column. `limits` are `tolerance` and `min_improvement`."""
     tolerance, min_improvement = limits
-    noise = tolerance * size_of_terms(column, master_duals, block)
+    noise = tolerance * master_duals.terms(column, block)
     if not master_duals.column_cost(column, block) < -max(noise, min_improvement):
         return False
-    return column.replace(block=block).key() not in held
-
-
-def block_dual(duals: Duals, block: int) -> float:
-    """The dual of a block's convexity row, or 0 without one."""
-    return float(duals.blocks[block]) if len(duals.blocks) else 0.0
-
-
-def size_of_terms(column: Column, duals: Duals, block: int) -> float:
-    """The sum of the absolute terms in a column's reduced cost."""
-    own = abs(block_dual(duals, block))
-    return abs(duals.cost_weight * column.cost) + column.magnitude(duals.rows) + own
+    return not holds(column.replace(block=block))

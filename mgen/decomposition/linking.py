@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mgen.contracts.arrays import Floats, Indices
-from mgen.contracts.branching import Flags
+from mgen.contracts.arrays import Flags, Floats, Indices
 from mgen.decomposition.model import BlockModel
 from mgen.lp.polyhedron import Polyhedron
 from mgen.lp.refinement import can_grow

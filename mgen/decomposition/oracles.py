@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mgen.contracts.arrays import Floats
-from mgen.contracts.branching import Flags
+from mgen.contracts.arrays import Flags, Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError

@@ -9,7 +9,6 @@ import numpy as np
 from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.contracts.master import Block
-from mgen.contracts.oracle import Priced, PricingOracle
 from mgen.contracts.row import Candidate
 from mgen.contracts.tolerances import without_rounding
 from mgen.decomposition.blocks import identical_blocks
@@ -19,7 +18,8 @@ from mgen.decomposition.oracles import Memory, MipBlock, block_oracle
 from mgen.integer.integrality import groups_of
 from mgen.lp.claims import ACCURATE
 from mgen.lp.mip import MixedIntegerProgram
-from mgen.masters.linear import LinearMaster, variables_in
+from mgen.masters.linear import LinearMaster
+from mgen.masters.variable import variables_in
 
 _COLUMNS_A_ROUND = 100
 
@@ -52,7 +52,7 @@ class Reformulation:
                 memory,
             )
             for rows, copies in self._kinds
-        ] or [_NoColumns()]
+        ]
 
     @property
     def n_mips(self) -> int:
@@ -141,10 +141,3 @@ class Reformulation:
         if answer is None or answer.status != "optimal":
             return answer is not None and answer.status == "unbounded", None
         return False, answer.duals[: len(self._rows)]
-
-
-class _NoColumns(PricingOracle[Any, Any]):
-    has_whole_costs = True
-
-    def price(self, duals: Any) -> Priced[Any]:
-        return Priced([], exact=True)

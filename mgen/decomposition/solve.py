@@ -83,7 +83,8 @@ def _solve(
         empty = {"columns": [], "weights": np.zeros(0), "history": History(), "seconds": 0.0}
         return IntegerResult(Status.INFEASIBLE, message, **_NO_RESULT, **empty)  # type: ignore[arg-type]
 
-    reformulation = Reformulation(model)
+    reformulation, limit = Reformulation(model), options.get("time_limit")
+    deadline = math.inf if limit is None else started + limit
     left = seconds_left()
     master = reformulation.master(math.inf if left is None else left / 4)
     if master is None:
@@ -97,7 +98,7 @@ def _solve(
         else:
             settings.setdefault("branching", VariableBranching())
             if not reformulation.has_copies:  # the mean of copies says little about each
-                settings.setdefault("heuristic", partial(search_between, reformulation))
+                settings.setdefault("heuristic", partial(search_between, reformulation, deadline))
             found = solve_integer(master, reformulation.oracles, **settings)
     result = IntegerResult(**vars(found))
     if relax:  # which the user asked for

@@ -16,7 +16,8 @@ from mgen.contracts.result import Result
 from mgen.frontends.pyomo_arrays import LinearReader, members, write_values
 from mgen.frontends.pyomo_parts import Parts
 from mgen.lp.polyhedron import Polyhedron, is_empty
-from mgen.masters.linear import LinearMaster, variables_in
+from mgen.masters.linear import LinearMaster
+from mgen.masters.variable import variables_in
 
 
 class PyomoMaster(LinearMaster):

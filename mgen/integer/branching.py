@@ -1,18 +1,22 @@
 """Choose how to split a node: ask the rule, check its answer, and try its offers."""
 
 import math
+import time
 from collections.abc import Sequence
 from typing import Any
 
-from mgen.contracts.branching import Decision, Decisions, blocks_of
+import numpy as np
+
+from mgen.contracts.branching import Decision, Decisions
 from mgen.contracts.master import SolveRequest
 from mgen.contracts.points import variables_of
+from mgen.contracts.row import Rows
+from mgen.contracts.table import ColumnTable
 from mgen.integer.decisions import Count
 from mgen.integer.integrality import (
     STRICTLY_WHOLE,
     WHOLE,
     Solution,
-    cost_of,
     fractionality,
     grouped,
     integer_variables,
@@ -53,7 +57,7 @@ class Brancher:
         chosen = offers[0] if len(offers) == 1 else self._strongest(node, solution, offers)
         for side in chosen:
             if not isinstance(side, Range):
-                _check_progress(side, solution, self.search.node_master.n_rows, whole)
+                _check_progress(side, solution, master, whole)
         return chosen
 
     def _ask_rule(self, node: Node, solution: Solution, whole: float) -> list[Sides]:
@@ -63,7 +67,10 @@ class Brancher:
         is_too_fine = whole < WHOLE and not isinstance(self.rule, VariableBranching | RyanFoster)
         if is_too_fine or fractionality(weights).max(initial=0.0) <= whole:
             raise CannotBranchError("rounding a nearly whole solution breaks a row or the bound")
-        variables, blocks = variables_of(columns, search.node_master.n_rows), blocks_of(columns)
+        variables, blocks = (
+            variables_of(columns, search.master.table.n_rows),
+            np.array([c.block for c in columns]),
+        )
         fractional = Fractional(
             columns, weights, variables, blocks, node.decisions, search.master, whole
         )
@@ -83,9 +90,9 @@ class Brancher:
     def _strongest(self, node: Node, solution: Solution, offers: list[Sides]) -> Sides:
         """Half of the trials go to the first offers, and half to those that did best before."""
         search = self.search
-        objective = search.sign * cost_of(solution, search.master)
-        scores = self._scores
+        objective = search.sign * solution.cost(search.master)
         named = {repr(sides): sides for sides in offers}  # a user's decisions need not be hashable
+        scores = self._scores
         known = sorted(filter(scores.get, named), key=lambda name: -scores[name])
         trials = list(dict.fromkeys([*known[: _N_TRIALS // 2], *named]))[:_N_TRIALS]
         least = 1e-6 * max(abs(objective), search.step or 0.0, 1e-100)
@@ -95,17 +102,27 @@ class Brancher:
             scores[name] = math.prod(max(min(gain, most) / least, 1.0) for gain in gains)
             if level > least and abs(min(gains) - level) < least:
                 scores[name] = 0.0  # it only rounds the objective, and leaves the LP without aim
-        return named[max(trials, key=scores.__getitem__)]
+        best = max(trials, key=scores.__getitem__)
+        for name in trials:
+            if " at 0x" in name:  # an address may come back with another decision in it
+                del scores[name]
+        return named[best]
 
     def _objective(self, node: Node) -> float:
-        search, master = self.search, self.search.node_master
-        if not master.enter(node, width=1.0 if search.is_slow else math.inf, is_trial=True):
+        search = self.search
+        if not search.enter(node, 1.0 if search.uses_box_steps else math.inf, is_trial=True):
             return math.inf
+        started = time.perf_counter()
         try:
-            objective = master.solve(SolveRequest(deadline=search.deadline)).objective
+            solution = search.master.solve(
+                SolveRequest(deadline=search.deadline, is_strict=search.is_strict)
+            )
         except TimeoutError:
             return -math.inf
-        return math.inf if objective is None else search.sign * (objective + search.master.offset)
+        finally:
+            search.tally.master_seconds += time.perf_counter() - started
+        search.navigator.note_use(solution.weights)
+        return math.inf if solution.objective is None else search.sign * solution.objective
 
 
 def ranges_to_split(
@@ -124,12 +141,14 @@ def ranges_to_split(
     return branchings
 
 
-def _check_progress(decision: Decision, solution: Solution, n_rows: int, whole: float) -> None:
+def _check_progress(
+    decision: Decision, solution: Solution, master: LinearMaster, whole: float
+) -> None:
     """A side that keeps the fractional solution would be split again and again."""
-    allowed, entries = Decisions([decision]).judge(solution.columns, n_rows)
-    row = decision.row
-    if row is not None and row.variables is not None:
-        raise ValueError(f"the row of {decision!r} may bind columns only")
-    activity, slack = float((entries @ solution.weights).sum()), whole / 100
-    if allowed.all() and (row is None or row.lower - slack <= activity <= row.upper + slack):
+    n_rows = master.table.n_rows
+    is_kept = Decisions([decision]).allow(ColumnTable(solution.columns, n_rows)).all()
+    if is_kept and (row := decision.row) is not None:
+        activity = Rows([row]).activities(solution.candidate(master), n_rows)[0][0]
+        is_kept = row.lower - whole / 100 <= activity <= row.upper + whole / 100
+    if is_kept:
         raise ValueError(f"the branching decision {decision!r} does not cut off the solution")

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from mgen.contracts.branching import Box, Decision, at_least, below
+from mgen.contracts.branching import Decision
+from mgen.contracts.coefficients import Box, at_least, below
 from mgen.contracts.row import Row
 
 

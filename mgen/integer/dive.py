@@ -1,5 +1,6 @@
 """The diving heuristic: put columns into the solution, and generate columns for the rest."""
 
+import time
 from collections.abc import Hashable, Iterator
 
 import numpy as np
@@ -7,20 +8,27 @@ import numpy as np
 from mgen.integer.branching import ranges_to_split
 from mgen.integer.integrality import WHOLE, Solution, fractionality, grouped
 from mgen.integer.node import Node
-from mgen.integer.search import Relaxation, Search
+from mgen.integer.relaxation import Relaxation
+from mgen.integer.search import Search
 
 _TRIES = 3  # roundings tried at one step, while each raises the rounded bound
 
 
-def dive(search: Search, node: Node, relaxed: Relaxation, avoided: set[Hashable]) -> None:
+def dive(
+    search: Search, node: Node, relaxed: Relaxation, avoided: set[Hashable], hurry_at: float
+) -> None:
     """Round until the solution is whole or cut off.
 
-    The first column rounded up joins `avoided`, so that the next dive goes another way.
+    The first column rounded up joins `avoided`, so that the next dive goes another way. After
+    `hurry_at`, the steps that are left share the time that is left.
     """
     is_first = True
     while relaxed.solution is not None and not relaxed.is_whole and search.seconds_left:
-        hurry = search.seconds_left / (4 + 2 * relaxed.solution.weights.sum())
-        node = node._replace(bound=relaxed.bound, duals=relaxed.duals if search.is_slow else None)
+        share = search.seconds_left / (4 + 2 * relaxed.solution.weights.sum())
+        hurry = max(share, hurry_at - time.perf_counter())
+        node = node._replace(
+            bound=relaxed.bound, duals=relaxed.duals if search.uses_box_steps else None
+        )
         level = search.rounded(relaxed.estimate)
         tried = []
         for step, key in _roundings(search, node, relaxed.solution, avoided if is_first else set()):

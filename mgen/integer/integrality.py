@@ -1,15 +1,16 @@
 """What makes a solution an integer one."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mgen.contracts.arrays import Floats, Indices
-from mgen.contracts.branching import blocks_of
-from mgen.contracts.column import Column
-from mgen.contracts.nonzeros import Nonzeros, stack
+from mgen.contracts.column import Column, expand
+from mgen.contracts.nonzeros import Nonzeros
 from mgen.contracts.points import Point
+from mgen.contracts.row import Candidate, Row, Rows
+from mgen.contracts.table import ColumnTable
 from mgen.contracts.tolerances import Tolerances, without_rounding
 from mgen.lp import claims
 from mgen.lp.mip import feasible_point
@@ -28,6 +29,38 @@ class Solution(NamedTuple):
     weights: Floats
     variables: Floats
 
+    @classmethod
+    def of(cls, pairs: Sequence[tuple[Column, float]], variables: Floats) -> Self:
+        """From (column, weight) pairs."""
+        return cls(
+            [column for column, _ in pairs], np.array([n for _, n in pairs], float), variables
+        )
+
+    def joined(self, pairs: Sequence[tuple[Column, float]]) -> Self:
+        """With these columns too."""
+        if not pairs:
+            return self
+        columns, counts = zip(*pairs, strict=True)
+        return self.of(
+            expand([*columns, *self.columns], np.append(counts, self.weights)), self.variables
+        )
+
+    def cost(self, master: LinearMaster) -> float:
+        """The objective, in the master's own sense."""
+        return float(self._costs(master).sum()) + master.offset
+
+    def cost_terms(self, master: LinearMaster) -> float:
+        """The sum of the absolute terms in that."""
+        return float(np.abs(self._costs(master)).sum())
+
+    def candidate(self, master: LinearMaster) -> Candidate:
+        """As a callback gets it."""
+        return Candidate(self.cost(master), self.columns, self.weights, self.variables.copy())
+
+    def _costs(self, master: LinearMaster) -> Floats:
+        costs = [column.cost for column in (*self.columns, *master.variables)]
+        return np.concatenate([self.weights, self.variables]) * costs
+
 
 def fractionality(values: Any) -> Floats:
     """The distance to the nearest whole number, beyond the rounding of the largest value."""
@@ -45,7 +78,7 @@ def groups_of(columns: Sequence[Column]) -> Indices:
         if column.is_ray:
             groups[place] = -1
         elif isinstance(column, Point):
-            groups[place] = firsts.setdefault((column.block, column.variables.tobytes()), place)
+            groups[place] = firsts.setdefault(column.variables_key(), place)
     return groups
 
 
@@ -68,15 +101,12 @@ def is_nearly_whole(solution: Solution, master: LinearMaster) -> bool:
     return all(fractionality(numbers).max(initial=0.0) <= WHOLE for numbers in parts)
 
 
-def made_whole(solution: Solution, master: LinearMaster) -> Solution | None:
+def made_whole(solution: Solution, master: LinearMaster, generated: Rows) -> Solution | None:
     """A nearly whole solution with exact integers, if it then passes the check on the data."""
     if not is_nearly_whole(solution, master):
         return None
-    region, costs = integer_program(master, solution.columns)
-    groups = groups_of(solution.columns)
-    totals = np.bincount(groups + 1, solution.weights, len(groups) + 1)
-    shares = np.where(groups < 0, 1.0, totals[groups + 1].round() / totals[groups + 1])
-    values = np.r_[solution.weights * shares, solution.variables, totals[1 + _mixed(groups)]]
+    region, costs = integer_program(master, solution.columns, generated)
+    values = _point_of(solution)
     if claims.solution_fault(region, point := region.rounded(values)):
         if claims.solution_fault(region.relaxed(), point, Tolerances.claim):
             return None
@@ -84,38 +114,52 @@ def made_whole(solution: Solution, master: LinearMaster) -> Solution | None:
     return solution_at(point, solution.columns, master)
 
 
-def integer_program(master: LinearMaster, columns: Sequence[Column]) -> tuple[Polyhedron, Floats]:
+def broken_rows(whole: Solution, master: LinearMaster, rows: Rows, tolerance: float) -> list[Row]:
+    """The generated rows that an integer solution violates. Integer rows are tested exactly."""
+    if not rows:
+        return []
+    region = integer_program(master, whole.columns, rows)[0]
+    is_violated = claims.violated_rows(region, region.rounded(_point_of(whole)), tolerance)
+    return [rows[place] for place in is_violated[-len(rows) :].nonzero()[0].tolist()]
+
+
+def integer_program(
+    master: LinearMaster, columns: Sequence[Column], generated: Rows
+) -> tuple[Polyhedron, Floats]:
     """The master with just these columns, and its costs in the minimising form.
 
     Its variables are the weights, the ordinary variables, and the total of each group of points
-    that may be mixed. Its rows are the master's, the blocks', and those that define the totals.
+    that may be mixed. Its rows are the master's, the blocks', those that define the totals, and
+    the generated ones.
     """
-    variables, blocks, groups = master.variables, master.blocks, groups_of(columns)
+    variables, blocks, groups = master.variables, master.own_blocks, groups_of(columns)
     mixed, everything = _mixed(groups), [*columns, *variables]
-    n_rows, zeros = len(master.row_lower), np.zeros(len(mixed))
-    starts, rows, values = stack([column.entries() for column in everything])
+    table, n_rows = ColumnTable(columns, master.table.n_rows), len(master.row_lower)
+    is_mixed = (np.bincount(groups + 1)[groups + 1] > 1) & (groups >= 0)
+    zeros, totals = np.zeros(len(mixed)), np.arange(len(mixed))
+    first_total, first_generated = n_rows + len(blocks), n_rows + len(blocks) + len(mixed)
+
+    def ones(rows: Indices, places: Indices, sign: float = 1.0) -> Nonzeros:
+        return Nonzeros(rows, places, np.full(len(rows), sign), (0, 0))
+
     in_blocks = np.flatnonzero((groups >= 0) & bool(blocks))
-    is_mixed, totals = (
-        (np.bincount(groups + 1)[groups + 1] > 1) & (groups >= 0),
-        np.arange(len(mixed)),
-    )
-    first_total = n_rows + len(blocks)
-    parts = [  # the rows, the variables and the values of the nonzeros
-        (rows, np.arange(len(everything)).repeat(np.diff(starts)), values),
-        (n_rows + blocks_of(columns)[in_blocks], in_blocks, np.ones(len(in_blocks))),
-        (
-            first_total + mixed.searchsorted(groups[is_mixed]),
-            is_mixed.nonzero()[0],
-            np.ones(is_mixed.sum()),
-        ),
-        (first_total + totals, len(everything) + totals, zeros - 1),
+    parts = [
+        Nonzeros.of_columns([column.entries() for column in everything], n_rows),
+        ones(n_rows + table.blocks[in_blocks], in_blocks),
+        ones(first_total + mixed.searchsorted(groups[is_mixed]), is_mixed.nonzero()[0]),
+        ones(first_total + totals, len(everything) + totals, -1.0),
     ]
-    rows, places, values = map(np.concatenate, zip(*parts, strict=True))
-    shape = first_total + len(mixed), len(everything) + len(mixed)
+    if generated:
+        entries = np.hstack([generated.entries(table), generated.on_variables(len(variables))])
+        parts.append(Nonzeros.of_dense(entries))
+        parts[-1].rows += first_generated
+    shape = first_generated + len(generated), len(everything) + len(mixed)
     region = Polyhedron.of_nonzeros(
-        Nonzeros(rows, places, values, shape),
-        np.concatenate([master.row_lower, [block.lower for block in blocks], zeros]),
-        np.concatenate([master.row_upper, [block.multiplicity for block in blocks], zeros]),
+        Nonzeros.joined(parts, shape),
+        np.concatenate([master.row_lower, [b.lower for b in blocks], zeros, generated.sides[0]]),
+        np.concatenate(
+            [master.row_upper, [b.multiplicity for b in blocks], zeros, generated.sides[1]]
+        ),
         np.concatenate([np.zeros(len(columns)), [v.lower for v in variables], zeros]),
         np.concatenate(
             [np.full(len(columns), np.inf), [v.upper for v in variables], zeros + np.inf]
@@ -142,7 +186,11 @@ def _mixed(groups: Indices) -> Indices:
     return np.flatnonzero(np.bincount(groups + 1, minlength=1)[1:] > 1)
 
 
-def cost_of(solution: Solution, master: LinearMaster) -> float:
-    """The objective, in the master's own sense."""
-    costs = [column.cost for column in (*solution.columns, *master.variables)]
-    return float(np.r_[solution.weights, solution.variables] @ costs) + master.offset
+def _point_of(solution: Solution) -> Floats:
+    """In the variables of its `integer_program`, with each group's weights scaled to an integer."""
+    groups = groups_of(solution.columns)
+    totals = np.bincount(groups + 1, solution.weights, len(groups) + 1)
+    shares = np.where(groups < 0, 1.0, totals[groups + 1].round() / totals[groups + 1])
+    return np.concatenate(
+        [solution.weights * shares, solution.variables, totals[1 + _mixed(groups)]]
+    )

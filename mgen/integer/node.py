@@ -1,28 +1,19 @@
-"""One master that serves every node of the tree and every step of a dive."""
+"""The nodes of the tree, and how the user's master moves from one to the next."""
 
 import math
-import operator
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from mgen.contracts.arrays import Floats
 from mgen.contracts.branching import Decision, Decisions
-from mgen.contracts.column import Column
+from mgen.contracts.column import Aggregate, Column, originals
 from mgen.contracts.duals import Duals
-from mgen.contracts.master import Block, MasterSolution, SolveRequest
-from mgen.contracts.nonzeros import Nonzeros, stack
-from mgen.contracts.row import Row
-from mgen.contracts.tolerances import Tolerances
+from mgen.contracts.table import coefficients_of
 from mgen.integer.integrality import WHOLE, integer_variables
-from mgen.integer.patches import Patches
-from mgen.integer.table import ColumnTable
 from mgen.lp.polyhedron import integer_bounds
-from mgen.masters.arguments import check_costs
-from mgen.masters.linear import LinearMaster
+from mgen.masters.linear import LinearMaster, Restriction
+from mgen.stabilization.box_step import BoxStep
 
 _COLUMNS_PER_ROW = 6  # more are forgotten, since each slows every simplex iteration
 _FEWEST_COLUMNS = 500
@@ -45,11 +36,11 @@ class Node(NamedTuple):
     decisions : Decisions
     ranges : tuple of Range
     fixed : tuple of (column, count)
-        What a dive has put into the solution. Its master holds only the rest.
+        What a dive has put into the solution. The master solves for the rest.
     bound : float
         Proven for this part, in the minimising form.
     duals : Duals or None
-        The parent's, around which a box may hold the node's own.
+        The parent's, around which a box step may hold the node's own.
     """
 
     decisions: Decisions = Decisions()
@@ -71,196 +62,116 @@ class Node(NamedTuple):
         return bool(variables) and variables.count(variables[-1]) > _RANGES_OF_A_DRIFT
 
 
-class NodeMaster(LinearMaster):
-    """A copy of a master, whose model and basis are kept from node to node.
+class Navigator:
+    """Restricts the master to one node at a time. Its model and its basis are kept between them.
 
-    `held` are all its columns, and `columns` those that the node allows. Its rows have `Patches`.
-    Its objective leaves out the offset and a dive's fixed columns.
+    Parameters
+    ----------
+    known : list of Column
+        Further columns that the master should hold.
+    given : list of Column
+        The user's own, which are never forgotten, since no oracle need know them.
+    duals : Duals
+        The root's.
     """
 
-    accepts_proximal = False
-    accepts_aggregates = False
-    _fixed = LinearMaster._fixed - {"blocks"}
-
     def __init__(
-        self, source: LinearMaster, columns: Sequence[Column], duals: Duals, obey_limits: bool
+        self,
+        master: LinearMaster,
+        known: list[Column],
+        given: list[Column],
+        duals: Duals,
+        obey_limits: bool,
     ) -> None:
-        self.source, self.n_rows, self._obey_limits = source, len(duals.rows), obey_limits
-        self.held: list[Column] = []
-        self.is_strict = False  # every LP is checked and refined
-        self._decisions = Decisions()
-        self._rows: list[Row] = []
-        self._active = np.zeros(0, dtype=int)
+        self.master, self._obey_limits = master, obey_limits
+        self._given = {id(column): column for column in given}
+        # Decisions act on original columns, and no solution may rest on an unverified one.
+        held, wanted = master.columns, originals([*master.columns, *known])
+        unfit = [k for k, c in enumerate(held) if c.is_unverified or isinstance(c, Aggregate)]
+        if unfit:
+            master.remove_columns(unfit)
+        present = set(map(id, held))
+        if missing := [c for c in wanted if id(c) not in present and not c.is_unverified]:
+            master.add_columns(missing)
+
+        self._box_step = BoxStep(master, duals)
+        master.make_elastic(self._box_step.variables)
+        self._promise, master.max_total_weight = master.max_total_weight, None  # the root's only
+        self._bounds = np.reshape([(v.lower, v.upper) for v in master.variables], (-1, 2)).T
+        integers = integer_variables(master)
+        self._bounds[:, integers] = integer_bounds(*self._bounds[:, integers])
+        self._has_variables = np.zeros(len(master.row_lower), dtype=bool)
+        self._has_variables[coefficients_of(master.variables, len(master.row_lower)).rows] = True
         self._last_used, self._clock = np.zeros(0), 0
-        self._patches = Patches(source, columns, duals)
-        self._table = ColumnTable(self.n_rows)
-        super().__init__(
-            source.row_lower,
-            source.row_upper,
-            maximize=source.maximize,
-            blocks=source.blocks,
-            variables=[*source.variables, *self._patches.variables],
-            n_private_rows=source.n_private_rows,
-        )
-        self.min_column_cost = source.min_column_cost
-        self._sides = np.array([self._program.row_lower, self._program.row_upper])
-        self._ranges = np.array([self._program.lower, self._program.upper])
-        integers = integer_variables(source)
-        self._ranges[:, integers] = integer_bounds(*self._ranges[:, integers])
-        self._has_variables = np.zeros(len(source.row_lower), dtype=bool)
-        for variable in source.variables:
-            self._has_variables[variable.entries()[0]] = True
-        self.add_columns(columns)
+
+    def leave(self) -> None:
+        """Give the master back as it was, but for its columns."""
+        self.master.restrict(Restriction())
+        self.master.max_total_weight = self._promise
 
     def enter(self, node: Node, width: float | None = math.inf, is_trial: bool = False) -> bool:
-        """Become this node's master, with a box of this width around its duals, or no patches.
+        """Go to this node, with a box step of this width, or with None with rows that must hold.
 
         Pricing starts at the centre of a box, but a trial is not priced. Returns False, and changes
         nothing, if the node leaves an ordinary variable no value.
         """
-        ranges = self._ranges.copy()
+        bounds = self._bounds.copy()
         for variable, lower, upper in node.ranges:
-            ranges[:, variable] = max(ranges[0, variable], lower), min(ranges[1, variable], upper)
-        if (ranges[0] > ranges[1]).any():
+            bounds[:, variable] = max(bounds[0, variable], lower), min(bounds[1, variable], upper)
+        if (bounds[0] > bounds[1]).any():
             return False
-        self._table.catch_up(self.held)
         self._forget_idle()
-        table, program = self._table, self._program
-        self._decisions = Decisions(node.decisions) if node.fixed else node.decisions
-        known = table.variables_at(node.decisions.boxes.variables), table.blocks
-        allowed, entries = node.decisions.judge(self.held, self.n_rows, known)
-        self._change_rows(node.decisions.rows, entries)
-
-        ends = np.reshape([(row.lower, row.upper) for row in self._rows], (-1, 2)).T
-        sides = np.hstack([self._sides, ends]) - self._activity(node.fixed)
-        program.set_sides(*sides)
-        self.blocks = [
-            Block(max(most, 0), max(least, 0)) for least, most in sides.T[self._convexity]
-        ]
+        decisions, table = node.decisions, self.master.table
+        is_allowed = decisions.allow(table)
         if node.fixed:
-            limits = self._limits(sides)
-            if not self._obey_limits:  # then columns that merely cover too much are still of use
-                limits = np.where(sides[1, : self.n_rows] < np.inf, limits, np.inf)
-            self._decisions.limits = limits  # the oracles' bounds must hold for the same columns
-            allowed[table.beyond(limits)] = False
-
-        patches = np.arange(len(self.source.variables), len(self.variables))
-        if width is None:
-            ranges[1, patches] = 0.0
-        else:
-            program.set_costs(patches, self._patches.costs(node.duals, width))
-        upper = np.r_[ranges[1], np.where(allowed, np.inf, 0.0)]
-        program.set_bounds(np.r_[ranges[0], np.zeros(len(allowed))], upper)
-        self._active = allowed.nonzero()[0]
-        self.columns = [self.held[place] for place in self._active.tolist()]
-        if (duals := node.duals) is not None and width != math.inf and not is_trial:
-            self._guess = np.r_[duals.rows, duals.private_rows, duals.blocks, duals.decision_rows]
+            decisions = Decisions(decisions)
+            decisions.limits = limits = self._limits(node)
+            # The oracles' bounds must hold for the same columns as the master's solution.
+            matrix = table.coefficients
+            is_allowed[matrix.columns[matrix.values > limits[matrix.rows]]] = False
+        prices = None if width is None else self._box_step.prices(node.duals, width)
+        guess = None if is_trial or width == math.inf else node.duals
+        self.master.restrict(Restriction(decisions, is_allowed, bounds, node.fixed, prices, guess))
         return True
 
+    def note_use(self, weights: Floats) -> None:
+        """Hear a solution of the master."""
+        self._times_of_use()[weights > 0] = self._clock + 1
+        self._clock += 1
+
     def lately_used(self, count: int) -> list[Column]:
-        """So many of the columns held, those that were last in a solution."""
-        return [
-            self.held[place] for place in np.sort((-self._last_used).argsort(kind="stable")[:count])
-        ]
+        """So many of the master's columns, those that were last in a solution."""
+        latest = (-self._times_of_use()).argsort(kind="stable")[:count]
+        return [self.master.columns[place] for place in np.sort(latest).tolist()]
 
-    def is_patched(self, variables: Floats) -> bool:
-        """Whether a solution with these values of all ordinary variables violates a row."""
-        allowed = 0.0 if self.is_strict else Tolerances.feasibility
-        return bool(variables[len(self.source.variables) :].max(initial=0.0) > allowed)
+    def _times_of_use(self) -> Floats:
+        if n_new := len(self.master.columns) - len(self._last_used):
+            self._last_used = np.append(self._last_used, np.full(n_new, self._clock - 0.5))
+        return self._last_used
 
-    def add_columns(self, columns: Sequence[Column]) -> None:
-        if not columns:
-            return
-        check_costs(self, columns)
-        entries = [self._entries(column) for column in columns]
-        if self._rows:
-            first = self._sides.shape[1]
-            for place, tail in enumerate(self._decisions.judge(columns, self.n_rows)[1].T):
-                if len(used := tail.nonzero()[0]):
-                    rows, values = entries[place]
-                    entries[place] = np.append(rows, first + used), np.append(values, tail[used])
-        costs, zeros = np.array([column.cost for column in columns]), np.zeros(len(columns))
-        self._program.add_variables(
-            self._sign * costs, zeros, zeros + np.inf, Nonzeros.of_columns(entries, 0)
-        )
-        self._active = np.append(self._active, len(self.held) + np.arange(len(columns)))
-        self._last_used = np.append(self._last_used, zeros + self._clock - 0.5)
-        self.held.extend(columns)
-        self.columns.extend(columns)
-
-    def solve(self, request: SolveRequest) -> MasterSolution[Duals]:
-        solution = super().solve(replace(request, is_strict=True) if self.is_strict else request)
-        if solution.variables is not None:  # not the guess
-            self._clock += 1
-            self._last_used[solution.weights > 0] = self._clock
-            solution.weights = solution.weights[self._active]
-        return solution
-
-    def duals_with(self, surcharges: Floats, request: SolveRequest) -> Duals | None:
-        of_held = np.zeros(len(self.held))
-        of_held[self._active] = surcharges
-        return super().duals_with(of_held, request)
-
-    def _duals(
-        self,
-        row_duals: Floats,
-        values: Floats | None,
-        is_ray: bool,
-        tolerance: float = Tolerances.optimality,
-    ) -> Duals:
-        duals = super()._duals(row_duals, values, is_ray, tolerance)
-        duals.decisions, duals.decision_rows = self._decisions, row_duals[self._sides.shape[1] :]
-        return duals
-
-    def _change_rows(self, rows: list[Row], entries: Floats) -> None:
-        """Keep the rows that this node shares with the last, and replace the others."""
-        if not (rows or self._rows):
-            return
-        is_same = map(operator.eq, map(_kind, self._rows), map(_kind, rows), strict=False)
-        shared = sum(takewhile(bool, is_same))
-        if shared < len(self._rows):
-            self._program.remove_rows(self._sides.shape[1] + np.arange(shared, len(self._rows)))
-        if added := rows[shared:]:
-            lower, upper = np.array([(row.lower, row.upper) for row in added], dtype=float).T
-            matrix = np.hstack([np.zeros((len(added), len(self.variables))), entries[shared:]])
-            self._program.add_rows(lower, upper, matrix)
-        self._rows = rows
-
-    def _activity(self, fixed: Sequence[tuple[Column, float]]) -> Floats:
-        """What the fixed columns put into each row of the program."""
-        activity = np.zeros(len(self._program.row_lower))
-        if fixed:
-            columns, counts = zip(*fixed, strict=True)
-            starts, rows, values = stack([self._entries(column) for column in columns])
-            np.add.at(activity, rows, values * np.repeat(counts, np.diff(starts)))
-            entries = self._decisions.judge(columns, self.n_rows)[1] if self._rows else None
-            activity[self._sides.shape[1] :] = 0.0 if entries is None else entries @ counts
-        return activity
-
-    def _limits(self, sides: Floats) -> Floats:
-        """The largest coefficients that fit in what is left of each row, or that cover it."""
-        (lower, upper), largest = sides[:, : self.n_rows], self._table.largest
+    def _limits(self, node: Node) -> Floats:
+        """The largest coefficients that fit in what a dive has left of each row, or cover it."""
+        master, matrix = self.master, self.master.table.coefficients
+        n_rows, (columns, counts) = master.table.n_rows, zip(*node.fixed, strict=True)
+        used = coefficients_of(columns, n_rows) @ np.array(counts)
+        lower, upper = master.row_lower[:n_rows], master.row_upper[:n_rows]
+        largest, is_odd = np.zeros(n_rows), (matrix.values < 0) | (matrix.values % 1 != 0)
+        np.maximum.at(largest, matrix.rows, np.where(is_odd, np.inf, matrix.values))
         # Where no column covers more than is asked, the oracle can be expected to cover less.
-        covering = np.where(
-            largest <= self._sides[0, : self.n_rows], np.ceil(lower - WHOLE), np.inf
-        )
-        limits = np.where(upper < np.inf, np.floor(upper + WHOLE), covering)
-        is_plain = (largest < np.inf) & ~self._has_variables[: self.n_rows]
+        can_cover_less = self._obey_limits & (largest <= lower)
+        covering = np.where(can_cover_less, np.ceil(lower - used - WHOLE), np.inf)
+        limits = np.where(upper < np.inf, np.floor(upper - used + WHOLE), covering)
+        is_plain = (largest < np.inf) & ~self._has_variables[:n_rows]
         return np.where(is_plain, np.maximum(limits, 0.0), np.inf)
 
     def _forget_idle(self) -> None:
-        most = max(_COLUMNS_PER_ROW * self._sides.shape[1], _FEWEST_COLUMNS)
-        if len(self.held) <= 1.5 * most:
+        master = self.master
+        n_rows = len(master.row_lower) + len(master.blocks)
+        most = max(_COLUMNS_PER_ROW * n_rows, _FEWEST_COLUMNS) + len(self._given)
+        if len(master.columns) <= 1.5 * most:
             return
-        order = self._last_used.argsort(kind="stable")
-        idle = order[~self._program.is_basic()[len(self.variables) + order]]
-        dropped = np.sort(idle[: len(self.held) - most])
-        self._program.remove_variables(dropped + len(self.variables))
-        kept = np.delete(np.arange(len(self.held)), dropped)
-        self.held, self._last_used = [self.held[place] for place in kept], self._last_used[kept]
-        self._table.keep(np.isin(np.arange(len(self._table.blocks)), kept))
-
-
-def _kind(row: Row) -> tuple[object, bool, bool]:
-    """Rows of one kind differ only in the values of their finite sides."""
-    return row.coefficient, math.isinf(row.lower), math.isinf(row.upper)
+        order = self._times_of_use().argsort(kind="stable")
+        is_needed = master.is_basic() | [id(column) in self._given for column in master.columns]
+        dropped = np.sort(order[~is_needed[order]][: len(master.columns) - most])
+        master.remove_columns(dropped.tolist())
+        self._last_used = np.delete(self._last_used, dropped)

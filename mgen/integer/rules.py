@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mgen.contracts.arrays import Floats, Indices
-from mgen.contracts.branching import Box, Boxes, Condition, Decision, Decisions, at_least, below
+from mgen.contracts.arrays import Flags, Floats, Indices
+from mgen.contracts.branching import Decision, Decisions
+from mgen.contracts.coefficients import Box, Condition, at_least, below
 from mgen.contracts.column import Column
 from mgen.contracts.master import Block
 from mgen.contracts.points import Point
@@ -89,19 +90,24 @@ def _sides(node: Fractional, box: Box) -> list[Decision]:
         variable, edge, _ = box.conditions[0]
         above = VariableBound(box.block, variable, lower=edge)
         return [above, VariableBound(box.block, variable, upper=edge - 1)]
-    alone = Boxes([box])
-    count = float(alone.contain(node.variables.T[alone.variables], node.blocks)[0] @ node.weights)
+    is_inside = node.blocks == box.block
+    for variable, lower, upper in box.conditions:
+        is_inside &= (lower <= node.variables[:, variable]) & (node.variables[:, variable] <= upper)
+    count = float(node.weights[is_inside].sum())
     return [Count(box, lower=math.ceil(count)), Count(box, upper=math.floor(count))]
 
 
 class RyanFoster:
     """Branch on two rows: one column covers both (`Together`), or none does (`Apart`).
 
-    It acts on rows that are covered at most once. Where only one of the two is such a row, the
-    decisions are `Count`s that forbid a box. Without any such pair it is `VariableBranching`.
+    It acts on rows that are covered at most once, and leaves side constraints such as a budget
+    alone. Where the second row asks for more than one, the decisions are `Count`s that forbid a
+    box. Without any such pair it is `VariableBranching`.
 
     Parameters
     ----------
+    rows : row numbers, a mask, or None
+        Those to act on. By default it finds them.
     covering : bool
         A promise that lets it act on "≥ 1" rows too: taking an entry out of a column leaves a
         column that costs no more.
@@ -109,15 +115,23 @@ class RyanFoster:
         Positive numbers. Pairs of rows with large ones are taken first.
     """
 
-    def __init__(self, *, covering: bool = False, priority: ArrayLike | None = None) -> None:
-        self.covering = covering
+    def __init__(
+        self,
+        *,
+        rows: ArrayLike | None = None,
+        covering: bool = False,
+        priority: ArrayLike | None = None,
+    ) -> None:
+        self.rows, self.covering = rows, covering
         self.priority = None if priority is None else np.array(priority, dtype=float)
         if self.priority is not None and not (self.priority > 0).all():
             raise ValueError("priority must hold positive numbers")
 
     def __call__(self, node: Fractional) -> Branching:
-        is_single = self._single_rows(node)
-        rows, edges, covers = _thresholds(node.variables, least=1)
+        is_single, master = self._single_rows(node), node.master
+        is_demand = counting_rows(master) & (master.row_lower[: len(is_single)] >= 1)
+        is_used = is_single | (is_demand & (self.rows is None))
+        rows, edges, covers = _thresholds(node.variables * is_used, least=1)
         shares = covers.T @ (covers * node.weights[:, None])  # the weight that covers each pair
         alone = shares.diagonal()[:, None] - shares
         scores = np.minimum(shares, alone)
@@ -125,7 +139,8 @@ class RyanFoster:
             0.0
         )
         if not scores.any():
-            return VariableBranching()(node)[:2]  # trials of rows cost more than they save
+            whole = node._replace(variables=node.variables * ~(node.variables % 1).any(axis=0))
+            return VariableBranching()(whole)[:2]  # trials of rows cost more than they save
         if self.priority is not None:
             scores *= np.outer(self.priority[rows], self.priority[rows])
         one, other = np.unravel_index(scores.argmax(), scores.shape)
@@ -137,26 +152,55 @@ class RyanFoster:
 
     def _single_rows(self, node: Fractional) -> np.ndarray:
         """The rows that one column covers, in some optimal solution."""
-        master, entries = node.master, node.variables
-        n_rows = len(master.row_lower) - master.n_private_rows
         if any(isinstance(column, Point) for column in node.columns):
             raise ValueError("RyanFoster acts on coefficients: use VariableBranching for Points")
-        if (entries < 0).any() or np.any(entries % 1):
-            raise ValueError("RyanFoster needs coefficients that are whole and not negative")
-        if self.priority is not None and self.priority.shape != (n_rows,):
-            raise ValueError(f"priority must have one number for each of the {n_rows} rows")
-        lower, upper = master.row_lower[:n_rows], master.row_upper[:n_rows]
-        is_single = (upper <= 1) | (self.covering & (lower == 1))
-        for variable in master.variables:  # it may make room for a second column
-            rows, values = variable.entries()
-            makes_room = np.where(values > 0, variable.lower < 0, variable.upper > 0)
-            is_single[rows[makes_room & (rows < n_rows)]] = False
+        is_single = chosen_rows(single_rows(node.master, self.covering), self.rows)
+        if self.priority is not None and self.priority.shape != is_single.shape:
+            raise ValueError(f"priority must have one number for each of the {len(is_single)} rows")
         if not (is_single.any() or self.covering):
             raise ValueError(
-                "RyanFoster needs rows with an upper bound of 1. If a column may leave out any of "
-                "its entries at no cost, say so with RyanFoster(covering=True)"
+                "RyanFoster needs rows with an upper bound of 1, whose coefficients are whole and "
+                "not negative. If a column may leave out any of its entries at no cost, say so "
+                "with RyanFoster(covering=True)"
             )
         return is_single
+
+
+def counting_rows(master: LinearMaster) -> Flags:
+    """The rows in which every column held has a whole number ≥ 0, and every ray has 0."""
+    matrix, is_counting = master.table.coefficients, np.ones(master.table.n_rows, dtype=bool)
+    is_ray = master.table.blocks[matrix.columns] < 0
+    is_counting[matrix.rows[(matrix.values < 0) | (matrix.values % 1 != 0) | is_ray]] = False
+    return is_counting
+
+
+def single_rows(master: LinearMaster, covering: bool = False) -> Flags:
+    """The counting rows with an upper side of 1, or with `covering` a lower side of 1."""
+    n_rows = master.table.n_rows
+    lower, upper = master.row_lower[:n_rows], master.row_upper[:n_rows]
+    is_single = counting_rows(master) & ((upper <= 1) | (covering & (lower == 1)))
+    for variable in master.variables:  # it may make room for a second column
+        rows, values = variable.entries()
+        makes_room = np.where(values > 0, variable.lower < 0, variable.upper > 0)
+        is_single[rows[makes_room & (rows < n_rows)]] = False
+    return is_single
+
+
+def chosen_rows(is_single: Flags, rows: ArrayLike | None) -> Flags:
+    """The user's choice among the rows that are covered at most once, or all of them."""
+    if rows is None:
+        return is_single
+    is_chosen = np.zeros_like(is_single)
+    try:
+        is_chosen[np.asarray(rows)] = True
+    except IndexError:
+        raise ValueError(f"rows must be numbers below {len(is_single)}, or a mask") from None
+    for row in np.flatnonzero(is_chosen & ~is_single):
+        raise ValueError(
+            f"row {row} can be covered more than once: it needs an upper side of 1, and "
+            "coefficients that are whole and not negative"
+        )
+    return is_chosen
 
 
 def _thresholds(variables: Floats, least: float | None = None) -> tuple[Indices, Floats, Floats]:

@@ -1,33 +1,34 @@
 """`solve_integer`, and what it reports."""
 
 import math
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from mgen.contracts.column import Column
+from mgen.contracts.column import Column, originals
 from mgen.contracts.duals import Duals
-from mgen.contracts.oracle import OracleLike, PricingOracle, as_oracle
+from mgen.contracts.oracle import OracleLike, PricingOracle, as_oracles
 from mgen.contracts.result import Result, Status
-from mgen.integer.rules import BranchingRule
-from mgen.integer.search import Search
-from mgen.integer.tree import Heuristic, Tree
-from mgen.interrupts import inside_run, is_nested
+from mgen.integer.heuristics import Heuristic
+from mgen.integer.rules import BranchingRule, VariableBranching
+from mgen.integer.search import Search, Tally
+from mgen.integer.tree import Tree
+from mgen.loop.driver import Driver
 from mgen.loop.options import Options
+from mgen.loop.separation import Separator
 from mgen.masters.linear import LinearMaster
 from mgen.parallel.placement import placed
-from mgen.reports.history import History, Iteration, relative_gap
+from mgen.reports.history import Iteration
 
 
 @dataclass(repr=False, eq=False)
 class IntegerResult(Result[Column, Duals]):
     """A `Result` whose `columns` are original ones in use, with whole `weights`.
 
-    `duals` are the root's. `history` has an entry for each node and each heuristic at the root.
+    `duals` are the root's. `history` has an entry for each node, round of cuts and root heuristic.
 
     Attributes
     ----------
@@ -51,6 +52,7 @@ def solve_integer(
     oracles: OracleLike | Sequence[OracleLike],
     *,
     branching: BranchingRule | None = None,
+    cuts: Separator | None = None,
     heuristic: Heuristic | None = None,
     objective_step: float | None = None,
     start: Iterable[tuple[Column, float]] | None = None,
@@ -62,10 +64,13 @@ def solve_integer(
     Parameters
     ----------
     master, oracles
-        As for `solve`. The master must be a `LinearMaster` or a `PyomoMaster`.
+        As for `solve`. The master must be a `LinearMaster` or a `PyomoMaster`. The tree runs on
+        it, and leaves it with more columns and lazy rows. Without oracles, no rule is needed.
     branching : rule or None
         With None it dives, solves the restricted master as a MIP, and reports the root's bound.
         With `RyanFoster()`, `VariableBranching()` or your own rule it is exact.
+    cuts : function or None
+        Given a converged LP's `Candidate`, it returns `Row`s that every integer solution satisfies.
     heuristic : function or None
         `heuristic(known, seconds)` gets a list of `Candidate`s: recent LP solutions, the latest
         first, and then the incumbent, if any. It returns an integer `Candidate`, or None.
@@ -78,63 +83,57 @@ def solve_integer(
         End as "iteration_limit" after this many nodes.
     **options
         See `Options`. `gap`, `absolute_gap`, `time_limit`, `callback` and `progress` apply to the
-        integer problem, and `tolerance`, `patience` and `executor` to every LP. The others apply
-        to the root's LP.
+        integer problem, and `tolerance`, `patience` and `executor` to every LP. Every solution
+        must pass `separate`. The others apply to the root's LP.
 
     Ctrl-C and exceptions keep the best solution, as in `solve`.
     """
     settings = Options.from_keywords(options)
-    _check(master, settings, branching, objective_step, max_nodes)
-    listed = [as_oracle(one) for one in (oracles if isinstance(oracles, Sequence) else [oracles])]
+    _check(master, branching, cuts, objective_step, max_nodes)
+    listed = as_oracles(oracles)
+    if isinstance(oracles, Sequence) and not oracles:
+        branching = branching or VariableBranching()
     with placed(listed, settings.executor) as workers:
+        run = _IntegerRun(replace(settings, executor=workers), max_nodes)
         step = objective_step or _evident_step(master, listed)
-        search = Search(master, listed, replace(settings, executor=workers), step)
+        search = Search(master, listed, run.options, step, cuts, run.deadline)
         if start is not None:
             _take_start(search, list(start))
-        return _Report(Tree(search, branching, heuristic), max_nodes).run()
+        return run.over(Tree(search, branching, heuristic))
 
 
-class _Report:
-    """Drives a tree, keeps its history, and puts its state into words."""
+class _IntegerRun(Driver[IntegerResult]):
+    """Drives a tree, and puts its state into words."""
 
-    def __init__(self, tree: Tree, max_nodes: int | None) -> None:
-        self.tree, self.search, self.max_nodes = tree, tree.search, max_nodes
-        self.history = History()
+    def __init__(self, options: Options, max_nodes: int | None) -> None:
+        super().__init__(options)
+        self._max_nodes = max_nodes
 
-    def run(self) -> IntegerResult:
-        options, records = self.search.options, self._records()
-        if options.progress:
-            from mgen.reports.progress import shown  # rich is slow to import
+    def over(self, tree: Tree) -> IntegerResult:
+        self.tree, self.search, self._steps = tree, tree.search, tree.steps()
+        return self.to_the_end()
 
-            records = shown(records)
-        stop = None
-        try:
-            with inside_run:
-                for record in records:
-                    if options.callback is not None and options.callback(record):
-                        stop = Status.INTERRUPTED, "the callback asked to stop"
-                        break
-        except KeyboardInterrupt as error:
-            stop = Status.INTERRUPTED, "stopped by the user"
-            if is_nested():
-                error.partial_result = self._result(stop)  # type: ignore[attr-defined]
-                raise
-        except Exception as error:
-            stop = Status.INTERRUPTED, f"{type(error).__name__} was raised"
-            error.partial_result = self._result(stop)  # type: ignore[attr-defined]
-            raise
-        finally:
-            records.close()  # type: ignore[attr-defined]
-        result = self._result(stop)
-        self.search.master.finish(result)
-        return result
+    def _step(self) -> Iteration:
+        tree, search = self.tree, self.search
+        if next(self._steps, self) is self:
+            self.end(Status.TIME_LIMIT, "time ran out")  # `_ending` finds any other reason
+        elif tree.is_branching and tree.n_nodes == self._max_nodes:
+            self.end(Status.ITERATION_LIMIT, "max_nodes was reached")
+        tally, search.tally = search.tally, Tally()
+        return self._record(
+            *self._sides(),
+            columns=len(search.master.columns),
+            nodes=tree.n_nodes,
+            open_nodes=tree.n_open + tree.is_branching,
+            cuts=len(search.master.generated_rows),
+            **vars(tally),
+        )
 
-    def _records(self) -> Iterator[Iteration]:
-        for _ in self.tree.steps():
-            yield self._record()
-            if self.tree.is_branching and self.tree.n_nodes == self.max_nodes:
-                return
-        yield self._record()
+    def _finish(self) -> None:
+        self.search.close()
+        self.ending = self._ending()
+        super()._finish()
+        self.search.master.finish(self.result)
 
     def _sides(self) -> tuple[float | None, float | None]:
         """The objective and the bound, in the master's own sense."""
@@ -142,23 +141,7 @@ class _Report:
         objective, bound = (None if math.isinf(e) else self.search.sign * e + 0.0 for e in ends)
         return objective, bound
 
-    def _record(self) -> Iteration:
-        search, sides = self.search, self._sides()
-        record = Iteration(
-            len(self.history) + 1,
-            *sides,
-            relative_gap(*sides),
-            search.n_columns,
-            search.n_added,
-            search.master_seconds,
-            search.pricing_seconds,
-            time.perf_counter() - search.started,
-        )
-        search.master_seconds = search.pricing_seconds = search.n_added = 0
-        self.history.append(record)
-        return record
-
-    def _ending(self, stop: tuple[Status, str] | None) -> tuple[Status, str]:
+    def _ending(self) -> tuple[Status, str]:
         tree, search = self.tree, self.search
         if tree.is_unbounded:
             if search.incumbent is not None:
@@ -169,12 +152,8 @@ class _Report:
         is_settled = tree.is_exhausted and tree.obstacle is None
         if search.is_cut_off(tree.bound) or (is_settled and search.is_gap_rounding(tree.bound)):
             return Status.OPTIMAL, "the bound meets the objective, to the gap"
-        if stop is not None:
-            return stop
-        if not search.seconds_left:
-            return Status.TIME_LIMIT, "time ran out"
-        if not tree.is_exhausted:
-            return Status.ITERATION_LIMIT, "max_nodes was reached"
+        if not (tree.is_exhausted and search.seconds_left):
+            return self.ending or (Status.INTERRUPTED, "the run is not finished")
         obstacle = tree.obstacle or "rounding a tiny weight changes the cost: tighten huge bounds"
         if search.root is not None and search.root.status == Status.ITERATION_LIMIT:
             return Status.ITERATION_LIMIT, "max_iterations cut the root's LP short"
@@ -182,9 +161,10 @@ class _Report:
             return Status.STALLED, f"no integer solution was found: {obstacle}"
         return Status.CONVERGED, f"the solution is not proven optimal: {obstacle}"
 
-    def _result(self, stop: tuple[Status, str] | None) -> IntegerResult:
+    @property
+    def result(self) -> IntegerResult:
         search, best = self.search, self.search.incumbent
-        (status, message), (objective, bound) = self._ending(stop), self._sides()
+        (status, message), (objective, bound) = self.ending or self._ending(), self._sides()
         return IntegerResult(
             status=status,
             message=message,
@@ -195,18 +175,18 @@ class _Report:
             variables=best.variables if best else None,
             duals=search.root.duals if search.root else None,
             history=self.history,
-            seconds=time.perf_counter() - search.started,
+            seconds=self.seconds,
             n_nodes=self.tree.n_nodes,
         )
 
 
 def _check(
-    master: LinearMaster, options: Options, rule: Any, step: float | None, max_nodes: int | None
+    master: LinearMaster, rule: Any, cuts: Any, step: float | None, max_nodes: int | None
 ) -> None:
     if not isinstance(master, LinearMaster):
         raise TypeError(f"solve_integer needs a LinearMaster, not a {type(master).__name__}")
-    if options.separate is not None or master.has_added_rows:
-        raise ValueError("solve_integer does not take generated rows: put them in the master")
+    if isinstance(cuts, type) or not (cuts is None or callable(cuts)):
+        raise TypeError(f"cuts must be a function such as mgen.SubsetRowCuts(master), not {cuts!r}")
     if isinstance(rule, type) or not (rule is None or callable(rule)):
         raise TypeError(f"branching must be a rule such as mgen.RyanFoster(), not {rule!r}")
     if step is not None and not 0 < step < math.inf:
@@ -219,11 +199,11 @@ def _check(
 
 
 def _evident_step(master: LinearMaster, oracles: list[PricingOracle[Any, Any]]) -> float | None:
-    originals = [part for column in master.columns for part in getattr(column, "parts", [column])]
     is_whole = (
         all(oracle.has_whole_costs for oracle in oracles)
         and all(
-            column.cost % 1 == 0 and not (column.is_ray and column.cost) for column in originals
+            column.cost % 1 == 0 and not (column.is_ray and column.cost)
+            for column in originals(master.columns)
         )
         and all(v.cost == 0 or (v.integer and v.cost % 1 == 0) for v in master.variables)
     )

@@ -9,7 +9,6 @@ import numpy as np
 from mgen.contracts.column import Column
 from mgen.contracts.errors import OracleError
 from mgen.contracts.master import MasterSolution, SolveRequest
-from mgen.contracts.questions import size_of_terms
 from mgen.contracts.result import Status
 from mgen.contracts.tolerances import Tolerances
 from mgen.loop.best import Best
@@ -115,11 +114,10 @@ class Audit:
         duals = self._master.duals_with(np.full(len(solution.weights), -_DISCOUNT), self._request)
         if duals is None:
             return []
-        held = self._bundle.keys
         return [
             column
-            for column in self._pricer.columns_at(duals, held)
-            if column.key() not in held and _gain(column, duals) > Tolerances.claim
+            for column in self._pricer.columns_at(duals)
+            if not self._bundle.holds(column) and _gain(column, duals) > Tolerances.claim
         ]
 
     def _replace_unverified(self, solution: MasterSolution[Any]) -> list[Column]:
@@ -135,7 +133,7 @@ class Audit:
         surcharges = _SURCHARGE * is_doubted
         while can_ask and (duals := master.duals_with(surcharges, self._request)) is not None:
             vouched = {c.key() for c in master.columns if not c.is_unverified} | found.keys()
-            answers = {c.key(): c for c in self._pricer.columns_at(duals, vouched)}
+            answers = {c.key(): c for c in self._pricer.columns_at(duals)}
             new = [
                 column
                 for key, column in answers.items()
@@ -156,7 +154,7 @@ class Audit:
 
 def _gain(column: Column, duals: Any) -> float:
     """Minus the reduced cost, as a share of its terms."""
-    terms = size_of_terms(column, duals, column.block)
+    terms = duals.terms(column, column.block)
     return -duals.column_cost(column, column.block) / terms if terms else 0.0
 
 

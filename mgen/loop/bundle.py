@@ -29,6 +29,7 @@ class Bundle:
         self._keys: set[Hashable] = set()
         self._keyed: list[Column] | None = None
         self.is_cramped = False  # columns were merged, or dropping them stopped all progress
+        self.is_fine = False  # rows or decisions can tell columns with one key apart
         self._has_merged = False
         self.seconds = 0.0  # spent inside the master
         self._last_used: dict[int, int] = {}  # by id(column)
@@ -44,6 +45,12 @@ class Bundle:
             self._keyed = self.master.columns
             self._keys = {column.key() for column in self._keyed}
         return self._keys
+
+    def holds(self, column: Column) -> bool:
+        """Whether the master has this column. In a tree, or with added rows, payloads count too."""
+        if column.key() not in self.keys:
+            return False
+        return not self.is_fine or any(map(column.is_same, self.master.columns))
 
     def admit(self, columns: Sequence[Column], solution: MasterSolution[Any], gap: float) -> None:
         """Add these columns, best first, or as many of them as fit."""
@@ -65,11 +72,10 @@ class Bundle:
         self._keyed = None
 
     def add_rows(self, rows: Sequence[Row]) -> None:
-        """Give the master these rows, which lengthen the columns that it holds."""
+        """Give the master these rows."""
         started = time.perf_counter()
-        self.master.add_rows(rows)  # type: ignore[attr-defined]
+        self.master.add_rows(rows)
         self.seconds += time.perf_counter() - started
-        self._keyed = None
 
     def _make_room(
         self, columns: Sequence[Column], solution: MasterSolution[Any], gap: float
@@ -108,7 +114,9 @@ class Bundle:
         aggregates = []
         for group in self._groups_to_merge(weights, excess - len(removed)):
             members = [held[position] for position in group]
-            aggregates.append(Aggregate(members, weights[group], len(solution.duals.rows)))
+            # Other parts with the same coefficients could have other entries in added rows.
+            n_rows = len(solution.duals.rows)
+            aggregates.append(Aggregate(members, weights[group], n_rows, not self.is_fine))
             removed += group
             self._has_merged = self.is_cramped = True
         return [*aggregates, *columns], sorted(removed)

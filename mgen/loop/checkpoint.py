@@ -74,7 +74,7 @@ def _encode_column(column: Column) -> dict[str, Any]:
         "values": values.tolist(),
         "length": len(coefficients) if isinstance(coefficients, np.ndarray) else None,
         "payload": _encode(plain.payload),
-        "variables": plain.variables.tolist() if isinstance(plain, Point) else None,
+        "variables": _encode(plain.variables) if isinstance(plain, Point) else None,
         "is_ray": plain.is_ray,
     }
 
@@ -90,7 +90,7 @@ def _decode_column(entry: dict[str, Any]) -> Column:
     cost, payload = entry["cost"], _decode(entry["payload"])
     column = (Ray if entry.get("is_ray") else Column)(cost, coefficients, payload=payload)
     if entry.get("variables") is not None:
-        column = Point(cost, coefficients, entry["variables"], payload=payload)
+        column = Point(cost, coefficients, _decode(entry["variables"]), payload=payload)
     return column.replace(block=entry["block"])
 
 

@@ -102,7 +102,9 @@ class Driver[ResultT: Outcome](ABC):
 
     def _record(self, objective: float | None, bound: float | None, **counts: Any) -> Iteration:
         """Append an iteration. `counts` are its other fields, but for its number and `seconds`."""
-        self.seconds = time.perf_counter() - self._started
+        before, self.seconds = self.seconds, time.perf_counter() - self._started
+        inside = counts["master_seconds"] + counts["pricing_seconds"]
+        counts["other_seconds"] = max(self.seconds - before - inside, 0.0)
         sides = objective, bound, relative_gap(objective, bound)
         record = Iteration(len(self.history) + 1, *sides, seconds=self.seconds, **counts)
         self.history.append(record)

@@ -1,6 +1,7 @@
 """The options of a run."""
 
 import difflib
+import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -87,6 +88,11 @@ class Options:
             likely = difflib.get_close_matches(name, cls.__dataclass_fields__, n=1, cutoff=0.5)
             raise TypeError(f"there is no option {name}" + "".join(f": try {n}" for n in likely))
         return cls(**keywords)
+
+    def is_within_gap(self, upper: float, lower: float, noise: float = 0.0) -> bool:
+        """The one test of a gap, in the minimising form. `noise` is what rounding can explain."""
+        allowed = self.gap * max(abs(upper), abs(lower))
+        return upper - lower <= max(allowed, self.absolute_gap, noise) < math.inf
 
     def __post_init__(self) -> None:
         for name in ("gap", "absolute_gap", "tolerance", "min_improvement", "checkpoint_interval"):

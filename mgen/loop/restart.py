@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from mgen.contracts.column import Aggregate, Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import MasterProblem
 from mgen.contracts.oracle import PricingOracle
-from mgen.contracts.row import with_rows
+from mgen.contracts.questions import Holds
 from mgen.loop.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from mgen.loop.options import Options
 from mgen.masters.arguments import check_columns
@@ -22,8 +22,7 @@ from mgen.reports.history import History
 class Restart:
     """Hands a run the columns of earlier ones, and saves its own.
 
-    Generated rows hold functions, so they do not pass on: columns are cut to the master's first
-    rows, and separation finds the others again.
+    Generated rows hold functions, so they do not pass on. Separation finds them again.
     """
 
     def __init__(self, master: MasterProblem[Any, Any], options: Options) -> None:
@@ -40,8 +39,6 @@ class Restart:
         if (earlier := options.warm_start) is not None:
             order = (-earlier.weights).argsort(kind="stable")
             self._inherited = [earlier.columns[position] for position in order]
-            if earlier.duals is not None:
-                self._inherited = _without_added_rows(self._inherited, earlier.duals)
         if self._path is None:
             return
         if not self._path.parent.is_dir():
@@ -55,7 +52,7 @@ class Restart:
             self._inherited[:0] = columns
 
     def take_inherited(
-        self, duals: Duals, held: Container[Any], oracles: Sequence[PricingOracle[Any, Any]]
+        self, duals: Duals, holds: Holds, oracles: Sequence[PricingOracle[Any, Any]]
     ) -> list[Column]:
         """The earlier columns that the master lacks, as they are today. Given out once."""
         if not self._inherited:
@@ -63,21 +60,19 @@ class Restart:
         if self._expected not in (None, problem := self._describe(duals)):
             raise ValueError(f"{self._path} belongs to {self._expected}, not to {problem}")
         columns, self._inherited = self._inherited, []
-        n_first = len(duals.rows) - len(duals.added_rows)
+        n_rows = len(duals.rows)
         for column in columns:
             try:
-                column.dot(duals.rows[:n_first])
+                column.dot(duals.rows)
                 if column.block >= max(len(self.master.blocks), 1):
                     raise ValueError(f"the master has no block {column.block}")
             except ValueError as fault:
                 raise ValueError(f"a column of the warm start does not fit: {fault}") from None
-        checked = (self._revalidated(column, oracles, n_first) for column in columns)
+        checked = (self._revalidated(column, oracles, n_rows) for column in columns)
         columns = [column for column in checked if column is not None]
         self.has_unverified = any(column.is_unverified for column in columns)
-        if duals.added_rows:
-            columns = [with_rows(column, n_first, duals.added_rows) for column in columns]
         unique = {column.key(): column for column in columns}
-        return [column for key, column in unique.items() if key not in held]
+        return [column for column in unique.values() if not holds(column)]
 
     def _revalidated(
         self, column: Column, oracles: Sequence[PricingOracle[Any, Any]], n_rows: int
@@ -107,20 +102,14 @@ class Restart:
         if self._path is None or duals is None or self._inherited or not self.master.columns:
             return
         if is_final or time.perf_counter() >= self._saved_at + self._interval:
-            columns = _without_added_rows([*best, *self.master.columns], duals)
+            columns = [*best, *self.master.columns]
             unique = list({column.key(): column for column in columns}.values())
             save_checkpoint(self._path, Checkpoint(self._describe(duals), unique, self.history))
             self._saved_at = time.perf_counter()
 
     def _describe(self, duals: Duals) -> dict[str, Any]:
         return {
-            "rows": len(duals.rows) - len(duals.added_rows),
+            "rows": len(duals.rows),
             "blocks": len(self.master.blocks),
             "maximize": bool(self.master.maximize),
         }
-
-
-def _without_added_rows(columns: list[Column], duals: Duals) -> list[Column]:
-    if not duals.added_rows:
-        return columns
-    return [with_rows(column, len(duals.rows) - len(duals.added_rows), ()) for column in columns]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ from mgen.loop.driver import Driver
 from mgen.loop.options import Options
 from mgen.loop.pricing import RAY_FACTORS, Pricer
 from mgen.loop.restart import Restart
-from mgen.loop.separation import violated_rows
+from mgen.loop.separation import along, rows_from, violated
 from mgen.loop.solutions import checked_solution
 from mgen.loop.termination import Termination
 from mgen.reports.history import History, Iteration
@@ -44,6 +44,7 @@ def solve[ColumnT: Column, DualsT: Duals](
         It keeps the generated columns, so a second call goes on from where the first ended.
     oracles : PricingOracle, function, or a sequence of them
         One for each block of the master. With one block or none, each covers a part of the columns.
+        With an empty list no column is generated.
     **options
         See `Options`.
 
@@ -73,14 +74,14 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
     ) -> None:
         if not isinstance(master, MasterProblem):
             raise TypeError(f"the master must be an mgen.MasterProblem, not {master!r}")
-        if options.separate is not None and not hasattr(master, "add_rows"):
-            raise TypeError(f"separate needs add_rows(rows), which {type(master).__name__} lacks")
+        if options.separate is not None and not master.accepts_rows:
+            master.add_rows(())  # which says what is missing
         self.master = master
         self._restart = Restart(master, options)
         super().__init__(options, self._restart.history)
         self._restart.history, self._n_earlier = self.history, len(self.history)
-        self._pricer = Pricer(master, oracles, options, self.deadline)
         self._bundle = Bundle(master, options.max_columns)
+        self._pricer = Pricer(master, oracles, options, self._bundle.holds, self.deadline)
         self._stabilizer = choose_stabilizer(master, options.stabilization)
         self._best = Best(-1.0 if master.maximize else 1.0)
         self._termination = Termination(self._best, options)
@@ -120,8 +121,11 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
     def _finish(self) -> None:
         super()._finish()
         self._pricer.close()
-        self.master.finish(self.result)
+        self._tell_master()
         self._restart.save(self._best.columns, self._last_duals, is_final=True)
+
+    def _tell_master(self) -> None:
+        self.master.finish(self.result)
 
     def _step(self) -> Iteration:
         self._master_seconds = self._bundle.seconds = self._pricer.seconds = 0.0
@@ -130,7 +134,7 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
         if solution is None:
             return self._close_iteration(held)
         oracles = self._pricer.oracles
-        columns = self._restart.take_inherited(solution.duals, self._bundle.keys, oracles)
+        columns = self._restart.take_inherited(solution.duals, self._bundle.holds, oracles)
         if not columns:
             if added_rows := self._separate(solution):
                 return self._close_iteration(held, added_rows=added_rows)
@@ -158,25 +162,37 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
 
     def _separate(self, solution: MasterSolution[Any]) -> int:
         """Add the rows that the solution violates, and count them."""
-        if self.options.separate is None or solution.objective is None:
+        if self.options.separate is None or solution.objective is None or solution.is_elastic:
             return 0
-        started = time.perf_counter()
-        columns = tuple(self.master.columns)
-        candidate = Candidate(solution.objective, columns, solution.weights, solution.variables)
-        rows = violated_rows(self.options.separate, candidate)
+        started, rows = time.perf_counter(), []
+        point = Candidate(
+            solution.objective, self.master.columns, solution.weights, solution.variables
+        )
+        for candidate in map(self._completed, along(*solution.ray) if solution.ray else [point]):
+            found = rows_from(self.options.separate, candidate)
+            if rows := violated(found, candidate, len(solution.duals.rows)):
+                break
         self._pricer.seconds += time.perf_counter() - started
         if rows:
             self._bundle.add_rows(rows)
             self._stabilizer = choose_stabilizer(self.master, self.options.stabilization)
+            if self._best.solution is not None and self._best.solution.is_elastic:
+                self._best.forget_solution()  # it was never separated
         return len(rows)
+
+    def _completed(self, candidate: Candidate) -> Candidate:
+        """As the user's callback gets it."""
+        return candidate._replace(columns=tuple(candidate.columns))
+
+    def _incumbent(self) -> float:
+        return self._best.upper
 
     def _accept_and_price(self, solution: MasterSolution[Any]) -> list[Any]:
         """Take the master's solution, and find the columns that would improve it."""
         is_unbounded = solution.objective is not None and math.isinf(solution.objective)
         if is_unbounded and self.options.separate is not None:
-            self._termination.end(
-                Status.STALLED, "the master is unbounded with the rows so far: bound it"
-            )
+            message = "the master is unbounded, and `separate` gave no row that bounds it"
+            self._termination.end(Status.STALLED, message)
             return []
         self._best.offer_solution(solution, self.master.columns)
         if is_unbounded:
@@ -185,15 +201,15 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
             )
         if is_unbounded or self._termination.is_proven():
             return []
-        priced = self._price(solution) if solution.duals.cost_weight else self._price_ray(solution)
+        accuracy = self._termination.accuracy / max(float(solution.weights.sum()), 1.0)
+        self._pricer.context = {"accuracy": accuracy, "incumbent": self._incumbent()}
+        at = solution.duals
+        priced, at = (self._price(solution), at) if at.cost_weight else self._price_ray(solution)
         if time.perf_counter() < self.deadline:  # later, an empty answer may be a hurried one
             self._termination.judge_progress(solution, priced)
-        if self._wants_complements(solution, priced):
-            at = solution.duals if solution.duals.cost_weight else priced.duals
-            return priced.columns + self._complements.of(
-                priced, at, partial(self._pricer.best_new, at, self._bundle.keys)
-            )
-        return priced.columns
+        if not self._wants_complements(solution, priced):
+            return priced.columns
+        return priced.columns + self._complements.of(priced, at, partial(self._pricer.best_new, at))
 
     def _wants_complements(self, solution: MasterSolution[Any], priced: PricingRound) -> bool:
         # Ordinary variables limit the duals, and an oracle may rely on that.
@@ -205,6 +221,7 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
             and not len(solution.variables)
             and not self._bundle.is_cramped
             and self._termination.ending is None
+            and solution.duals.is_movable
         )
 
     def _solve_master(self) -> MasterSolution[Any] | None:
@@ -223,13 +240,14 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
         finally:
             self._master_seconds = time.perf_counter() - started
         solution = checked_solution(self.master, solution)
-        self._last_duals = solution.duals
+        self._last_duals = duals = solution.duals
+        self._bundle.is_fine = bool(duals.added_rows or duals.decisions)
         return solution
 
     def _price(self, solution: MasterSolution[Any]) -> PricingRound:
         """Price at the stabiliser's points until one gives a column or closes the gap."""
         for point in self._stabilizer.pricing_points(solution.duals):
-            priced = self._pricer.price(point, solution, self._bundle.keys)
+            priced = self._pricer.price(point, solution)
             self._best.offer_round(priced)
             self._stabilizer.observe(priced, solution.duals, self._best.upper)
             if (
@@ -240,16 +258,15 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
                 break
         return priced
 
-    def _price_ray(self, solution: MasterSolution[Any]) -> PricingRound:
-        """Look for columns that lessen the master's infeasibility."""
-        for factor in RAY_FACTORS:
-            scaled = self._pricer.scaled_ray(solution.duals, factor)
-            priced = self._pricer.price(scaled, solution, self._bundle.keys)
+    def _price_ray(self, solution: MasterSolution[Any]) -> tuple[PricingRound, Duals]:
+        """Look for columns that lessen the master's infeasibility. Also returns the scaled ray."""
+        for point, ray in self._ray_points(solution.duals):
+            priced = self._pricer.price(point, solution, ray)
             if priced.columns:
-                return priced
+                return priced, ray
         if self._best.solution is not None:
-            return priced  # only aggregation can have lost the feasible solution
-        if priced.bound > Tolerances.claim * abs(scaled.objective or 0.0):
+            return priced, ray  # only aggregation can have lost the feasible solution
+        if priced.bound > Tolerances.claim * abs(ray.objective or 0.0):
             self._termination.prove(
                 Status.INFEASIBLE,
                 "exact pricing confirms a Farkas ray; mgen.check_oracle tests that claim",
@@ -261,7 +278,15 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
                 "feasibility is undecided: no column found satisfies the rows, and the oracle "
                 "does not prove that none exists",
             )
-        return priced
+        return priced, ray
+
+    def _ray_points(self, ray: Duals) -> Iterator[tuple[Duals, Duals]]:
+        """Where to price, and the ray. Costs first break the ties, but only a pure ray proves."""
+        for factor in RAY_FACTORS if ray.is_movable else RAY_FACTORS[:1]:
+            scaled = self._pricer.scaled_ray(ray, factor)
+            if factor == RAY_FACTORS[0] and self.master.piecewise_linear and ray.is_movable:
+                yield scaled.moved(cost_weight=self._best.sign), scaled
+            yield scaled, scaled
 
     def _prefer_proximal_once_cramped(self) -> None:
         # An LP master forgets what its lost columns knew, and stalls without a proximal term.

@@ -34,6 +34,8 @@ def _fault(master: MasterProblem[Any, Any], solution: Any) -> str | None:
         return f"duals.rows of shape {duals.rows.shape}: flatten them to a vector"
     if duals.blocks.shape != (len(master.blocks),):
         return f"{duals.blocks.size} block duals for {len(master.blocks)} blocks: give one for each"
+    if len(duals.added_duals) != len(duals.added_rows):
+        return "duals.added_rows without one of duals.added_duals for each"
     if duals.cost_weight not in (0, sign):
         return f"cost_weight={duals.cost_weight}, where maximize={master.maximize} needs {sign}"
     if math.isnan(duals.rows.dot(duals.rows) + (solution.objective or 0)):

@@ -62,7 +62,7 @@ class Termination:
     def judge_progress(self, solution: MasterSolution[Any], priced: PricingRound) -> None:
         """End a run that has nowhere to go, and set the accuracy of the next master solve."""
         best = self._best
-        is_ray = priced.duals.cost_weight == 0
+        is_ray = solution.duals.cost_weight == 0
         state = (solution.objective, priced.estimate)
         if not priced.columns and priced.duals is solution.duals:
             if self._is_within_gap(best.lower, priced.noise):
@@ -92,6 +92,4 @@ class Termination:
         self.accuracy = wanted if priced.columns else min(wanted, 0.5 * self.accuracy)
 
     def _is_within_gap(self, lower: float, noise: float) -> bool:
-        upper = self._best.upper
-        allowed = self._options.gap * max(abs(upper), abs(lower))
-        return upper - lower <= max(allowed, self._options.absolute_gap, noise) < math.inf
+        return self._options.is_within_gap(self._best.upper, lower, noise)

@@ -46,6 +46,7 @@ class MixedIntegerProgram:
         self._options = _MIP_OPTIONS | options if self._is_mip else {}
         self._everything = np.arange(len(region.lower))
         self._model: highspy.Highs | None = None
+        self.max_pivots = math.inf  # of a MIP's search: a limit that does not depend on the clock
         self._loaded = region  # whose sides and bounds the model has
 
     def __getstate__(self) -> dict[str, Any]:
@@ -90,6 +91,8 @@ class MixedIntegerProgram:
         model.setOptionValue("time_limit", max(deadline - time.perf_counter(), 0.0))
         model.setOptionValue("mip_rel_gap", gap)
         model.setOptionValue("objective_bound", cutoff / unit)
+        if self.max_pivots < math.inf:
+            model.cbMipInterrupt.subscribe(self._heed_pivots)
         self._model = None  # and stays so after Ctrl-C, since the model may still run
         highs.run_interruptibly(model)
         self._model, status, info = model, model.getModelStatus(), model.getInfo()
@@ -123,6 +126,9 @@ class MixedIntegerProgram:
             if not answer.fault(cell, costs, claims.ACCURATE):
                 return answer
         return solve_checked(cell, costs, deadline)
+
+    def _heed_pivots(self, event: Any) -> None:
+        event.interrupt(event.data_out.mip_total_lp_iterations > self.max_pivots)
 
     def _minimize_linear(self, costs: Floats, cell: Polyhedron, deadline: float) -> Found | None:
         if (answer := self.solve_linear(costs, cell, deadline)) is None:
@@ -163,11 +169,20 @@ def feasible_point(
 
 
 def best_found(
-    region: Polyhedron, costs: Floats, seconds: float, cutoff: float = math.inf
+    region: Polyhedron,
+    costs: Floats,
+    seconds: float,
+    cutoff: float = math.inf,
+    max_pivots: float = math.inf,
 ) -> Floats | None:
     """The cheapest feasible point that a short search finds. It skips those above `cutoff`."""
-    deadline = time.perf_counter() + min(seconds, ample_seconds(region))
-    program = MixedIntegerProgram(region, mip_max_nodes=_MOST_NODES)
+    if can_grow(region.with_rows(costs[None], -np.inf, 0.0), region.is_integer):
+        seconds = min(seconds, ample_seconds(region))
+    program, deadline = (
+        MixedIntegerProgram(region, mip_max_nodes=_MOST_NODES),
+        time.perf_counter() + seconds,
+    )
+    program.max_pivots = max_pivots
     found = program.search(costs, region, deadline, Tolerances.integrality, cutoff)
     return feasible_point(region, costs, found.points[0]) if found and found.points else None
 

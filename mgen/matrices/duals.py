@@ -22,3 +22,6 @@ class MatrixDuals(Duals):
 
     span: Floats = field(kw_only=True, repr=False)
     tolerance: float = field(kw_only=True)
+
+    def recompute(self) -> None:
+        """Both are mere hints, which do no harm at other duals."""

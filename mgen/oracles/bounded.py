@@ -7,19 +7,22 @@ from functools import lru_cache
 import numpy as np
 
 from mgen.contracts.arrays import Floats
-from mgen.contracts.branching import Boxes, Decisions
+from mgen.contracts.branching import Decisions
+from mgen.contracts.coefficients import Box, Boxes
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import Priced, PricingOracle
-from mgen.contracts.points import variables_of
+from mgen.contracts.row import Row
+from mgen.contracts.table import ColumnTable
 
 
 class BoundedOracle(PricingOracle[Column, Duals]):
     """Write `price_within`, and `price` obeys all decisions that are stated in boxes.
 
     Where the best column lies in a forbidden box, or misses the dual of a counted one, the bounds
-    are split at that box's edge and both parts are priced.
+    are split at that box's edge and both parts are priced. To price `Linear` rows too, subtract
+    `duals.variable_prices` in `price_within`.
     """
 
     obeys_boxes = obeys_limits = True
@@ -39,19 +42,23 @@ class BoundedOracle(PricingOracle[Column, Duals]):
         """Upper bounds on the variables, from a dive's `limits` on the coefficients."""
         return limits
 
+    def prices(self, row: Row) -> bool:
+        return isinstance(row.coefficient, Box)
+
     def price(self, duals: Duals) -> Priced[Column]:
         size, decisions = self.n_variables(duals), duals.decisions
         lower, upper = np.full(size, -np.inf), np.full(size, np.inf)
         if decisions.limits is not None and self.obeys_limits:
             upper[:] = self.useful_limits(decisions.limits)
-        if not decisions:
+        if not (decisions or duals.added_rows):
             return self.price_within(duals, lower, upper)
         if decisions.beyond_boxes:
             raise OracleError(
                 f"oracle {self.name} obeys only decisions that are stated in boxes, which "
                 f"{decisions.beyond_boxes[0]!r} is not"
             )
-        narrowings, boxes, rows = _for_block(decisions.boxes, len(decisions.rows), duals.block)
+        places, counted = duals.added_rows.batches.get(Box, ([], None))
+        narrowings, boxes, rows = _for_block(counted, decisions.forbidden, duals.block)
         for variable, least, most in narrowings:
             lower[variable] = max(lower[variable], least)
             upper[variable] = min(upper[variable], most)
@@ -59,8 +66,8 @@ class BoundedOracle(PricingOracle[Column, Duals]):
             return Priced([], exact=True)
         if not boxes.members:
             return self.price_within(duals, lower, upper)
-        gains = np.r_[duals.decision_rows, -np.inf][rows]
-        return self.price_around(duals, lower, upper, boxes, gains)
+        gains = np.append(duals.unwatched_duals[places], -np.inf)[rows]
+        return self.price_around(duals.without(places), lower, upper, boxes, gains)
 
     def price_around(
         self, duals: Duals, lower: Floats, upper: Floats, boxes: Boxes, gains: Floats
@@ -78,17 +85,19 @@ class BoundedOracle(PricingOracle[Column, Duals]):
             if hoped == -math.inf:
                 continue
             # The hoped-for gain is the same for the whole cell, so it can act as the block's dual.
-            hopeful = duals.replace(
-                blocks=np.array([duals.block_dual + hoped]), block=0, decisions=Decisions(),
-                decision_rows=np.zeros(0), _judge=None,
-            )  # fmt: skip
+            block_duals = np.full(duals.block + 1, duals.block_dual + hoped)
+            hopeful = duals.replace(blocks=block_duals, decisions=Decisions(), _judge=None)
             answer = self.price_within(hopeful, lower, upper)
             if any(column.is_ray for column in answer.columns):
                 return answer
-            costs = np.array([hopeful.column_cost(column, 0) for column in answer.columns])
+            costs = np.array([hopeful.own_cost(column, duals.block) for column in answer.columns])
             if len(costs):
-                variables = variables_of(answer.columns, len(duals.rows)).T[boxes.variables]
-                contains = boxes.contain(variables, np.zeros(len(costs), dtype=int))
+                table = ColumnTable(answer.columns, len(duals.rows))
+                if duals.unwatched_duals.any():  # on rows that count no box
+                    placed = [column.replace(block=duals.block) for column in answer.columns]
+                    table = ColumnTable(placed, len(duals.rows))
+                    costs -= duals.added_rows.worth(duals.unwatched_duals, table)
+                contains = boxes.entries(table)
                 actual = costs + hoped - np.where(contains, gains[:, None], 0.0).sum(axis=0)
                 found += [answer.columns[place] for place in np.flatnonzero(actual < math.inf)]
                 best = min(best, float(actual.min()))
@@ -118,11 +127,13 @@ def _split(lower: Floats, upper: Floats, boxes: Boxes, place: int) -> list[tuple
 
 @lru_cache(maxsize=1024)
 def _for_block(
-    everything: Boxes, n_counted: int, block: int
+    counted: Boxes | None, forbidden: Boxes, block: int
 ) -> tuple[list[tuple[int, float, float]], Boxes, list[int]]:
     """The bounds that the decisions imply, the other boxes, and their rows (−1 if forbidden)."""
     narrowings, boxes, rows = [], [], []
-    for place, box in enumerate(everything.members):
+    everything = counted.members if counted else []
+    n_counted = len(everything)
+    for place, box in enumerate([*everything, *forbidden.members]):
         if box.block not in (None, block):
             continue
         is_forbidden = place >= n_counted

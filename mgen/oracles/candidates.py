@@ -9,16 +9,16 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats, Indices
-from mgen.contracts.branching import Flags
 from mgen.contracts.column import Column, sparse_column
 from mgen.contracts.duals import Duals
+from mgen.contracts.nonzeros import Nonzeros
 from mgen.contracts.oracle import Priced, PricingOracle
-from mgen.contracts.row import Row, with_rows
+from mgen.contracts.table import ColumnTable
 from mgen.contracts.tolerances import Tolerances
 
 
 class CandidateOracle(PricingOracle[Column, Duals]):
-    """The exact oracle of a finite set of columns. It prices generated rows too.
+    """The exact oracle of a finite set of columns. It obeys any decision, and prices any row.
 
     Parameters
     ----------
@@ -62,28 +62,23 @@ class CandidateOracle(PricingOracle[Column, Duals]):
             raise ValueError(f"n_columns must be at least 1, not {n_columns!r}")
         self.n_columns = min(n_columns, count)
         self.has_whole_costs = not (self.costs % 1).any()
-        self._added: dict[Row, Floats] = {}
+        self._tables: dict[int, ColumnTable] = {}  # by block
 
     def price(self, duals: Duals) -> Priced[Column]:
         n_rows, count = self.matrix.shape
-        if len(duals.rows) - len(duals.added_rows) != n_rows:
+        if len(duals.rows) != n_rows:
             raise ValueError(f"the candidates have {n_rows} rows, and the master {len(duals.rows)}")
         if not count:
             return Priced(exact=True)
-        costs = duals.cost_weight * self.costs - duals.rows[:n_rows] @ self.matrix
-        self._added = {row: self._entries_in(row) for row in duals.added_rows}
-        for dual, row in zip(duals.rows[n_rows:], duals.added_rows, strict=True):
-            costs -= dual * self._added[row]
-        if duals.decisions:
-            allowed, entries = self._judged(duals)
-            if not allowed.any():
+        costs = duals.cost_weight * self.costs - duals.rows @ self.matrix
+        if duals.added_rows or duals.decisions:
+            if duals.block not in self._tables:
+                self._tables[duals.block] = _CandidateTable(self, duals.block)
+            costs += duals.added_costs(self._tables[duals.block])
+            if costs.min() == np.inf:
                 return Priced(reduced_cost_bound=np.inf)
-            costs = np.where(allowed, costs - duals.decision_rows @ entries, np.inf)
         best = np.argpartition(costs, self.n_columns - 1)[: self.n_columns]
-        columns = [self._column(number) for number in best[costs[best] < np.inf]]
-        if duals.added_rows:
-            columns = [with_rows(column, n_rows, duals.added_rows) for column in columns]
-        return Priced(columns, exact=True)
+        return Priced(map(self._column, best[costs[best] < np.inf].tolist()), exact=True)
 
     def revalidate(self, column: Column) -> Column | None:
         """The candidate with the same coefficients, and of several the nearest in cost."""
@@ -103,21 +98,6 @@ class CandidateOracle(PricingOracle[Column, Duals]):
         order = signatures.argsort(kind="stable")
         return mixer, signatures[order], order
 
-    def _judged(self, duals: Duals) -> tuple[Flags, Floats]:
-        """As `Decisions.judge`, for all candidates. Boxes need only rows of the matrix."""
-        decisions, (n_rows, count) = duals.decisions, self.matrix.shape
-        columns: Any = range(count)
-        if decisions.beyond_boxes:
-            columns = [self._column(number).replace(block=duals.block) for number in columns]
-        values = self.matrix[decisions.boxes.variables]
-        values = values.toarray() if sparse.issparse(values) else values
-        return decisions.judge(columns, n_rows, (values, np.full(count, duals.block)))
-
-    def _entries_in(self, row: Row) -> Floats:
-        if row in self._added:
-            return self._added[row]
-        return np.array([row.entry(self._column(number)) for number in range(len(self.costs))])
-
     def _column(self, number: int) -> Column:
         matrix, cost, payload = self.matrix, self.costs[number], self.payloads[number]
         if isinstance(matrix, np.ndarray):
@@ -125,3 +105,34 @@ class CandidateOracle(PricingOracle[Column, Duals]):
         own = slice(matrix.indptr[number], matrix.indptr[number + 1])
         rows = matrix.indices[own].copy()
         return sparse_column(cost, rows, matrix.data[own], matrix.shape[0], payload)
+
+
+class _CandidateTable(ColumnTable):
+    """It reads the matrix itself, and makes `Column`s only if a user's function needs them."""
+
+    def __init__(self, oracle: CandidateOracle, block: int) -> None:
+        self._oracle, self._block = oracle, block
+        self.n_rows, self._vectors = oracle.matrix.shape[0], {}
+
+    def __len__(self) -> int:
+        return len(self._oracle.costs)
+
+    @cached_property
+    def columns(self) -> list[Column]:  # type: ignore[override]
+        return [self._oracle._column(n).replace(block=self._block) for n in range(len(self))]
+
+    @cached_property
+    def blocks(self) -> Indices:
+        return np.full(len(self), self._block)
+
+    @cached_property
+    def coefficients(self) -> Nonzeros:
+        return Nonzeros.of_sparse(sparse.csr_array(self._oracle.matrix.T)).transposed()
+
+    @property
+    def variables(self) -> Nonzeros:
+        return self.coefficients
+
+    @property
+    def aggregates(self) -> list[int]:
+        return []

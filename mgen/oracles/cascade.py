@@ -3,22 +3,23 @@
 from typing import Any
 
 from mgen.contracts.duals import Duals
-from mgen.contracts.oracle import OracleLike, Priced, PricingOracle, as_oracle
+from mgen.contracts.oracle import OracleLike, Priced, as_oracle
+from mgen.oracles.wrapper import Wrapper
 
 
-class Cascade(PricingOracle[Any, Duals]):
+class Cascade(Wrapper):
     """Ask the oracles in order, until one finds an improving column or is exact.
 
-    All of them must search the same columns. The last one's claims prove the bound.
+    All of them must search the same columns. The last one's claims prove the bound, and it alone
+    has to obey decisions and to price generated rows.
     """
 
     def __init__(self, *oracles: OracleLike) -> None:
         if not oracles:
             raise ValueError("a Cascade needs at least one oracle")
-        self.oracles = [as_oracle(oracle) for oracle in oracles]
-        self._speaker = self.oracles[-1]
-        self.obeys_boxes = self._speaker.obeys_boxes
-        self.has_whole_costs = self._speaker.has_whole_costs
+        super().__init__(oracles[-1])
+        self.oracles = [*map(as_oracle, oracles[:-1]), self.oracle]
+        self._speaker = self.oracle
 
     @property
     def name(self) -> str:
@@ -28,19 +29,17 @@ class Cascade(PricingOracle[Any, Duals]):
     def is_built_in(self) -> bool:
         return all(oracle.is_built_in for oracle in self.oracles)
 
-    def revalidate(self, column: Any) -> Any:
-        return self.oracles[-1].revalidate(column)
-
     def price(self, duals: Duals) -> Priced[Any]:
+        is_restricted = duals.added_rows or duals.decisions or duals.decisions.limits is not None
         for oracle in self.oracles[:-1]:
             self._speaker = oracle
             answer = oracle.price(duals.replace(rows=duals.rows.copy()))
-            if duals.decisions and not oracle.obeys_boxes:
-                answer = Priced(filter(duals.improves, answer.columns))
+            if is_restricted:
+                answer = Priced(c for c in answer.columns if self.improves(c, duals))
             if _is_final(answer, duals):
                 return answer
-        self._speaker = self.oracles[-1]
-        return self._speaker.price(duals)
+        self._speaker = self.oracle
+        return super().price(duals)
 
 
 def _is_final(answer: Priced[Any], duals: Duals) -> bool:

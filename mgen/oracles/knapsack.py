@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mgen.contracts.arrays import Floats, Indices
-from mgen.contracts.branching import Boxes
+from mgen.contracts.coefficients import Boxes
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.oracle import Priced
@@ -139,8 +139,14 @@ class KnapsackOracle(BoundedOracle):
         (weights, capacity), used = self._whole, counts.nonzero()[0]
         return capacity - sum(int(counts[item]) * int(weights[item]) for item in used)
 
-    def price_within(self, duals: Duals, lower: Floats, upper: Floats) -> Priced[Column]:
+    def _worth_with_rows(self, duals: Duals) -> tuple[Floats, float]:
         values, threshold = self.worth(duals)
+        return values + duals.variable_prices(
+            len(values)
+        ) if duals.added_rows else values, threshold
+
+    def price_within(self, duals: Duals, lower: Floats, upper: Floats) -> Priced[Column]:
+        values, threshold = self._worth_with_rows(duals)
         least, spare, ratios, room = within_bounds(
             values, self._weights, self._limits, lower, upper, self._capacity
         )
@@ -175,7 +181,7 @@ class KnapsackOracle(BoundedOracle):
         cells = (len(most) + most.sum() / 8) * self._capacity
         if not self._uses_table or cells > _MAX_SEARCH_CELLS:
             return super().price_around(duals, lower, upper, boxes, gains)
-        values, threshold = self.worth(duals)
+        values, threshold = self._worth_with_rows(duals)
         named, ranking, ending, flat = _search_order(boxes)
         least = np.maximum(lower, 0.0)
         is_other = (values > 0) | (least > 0)

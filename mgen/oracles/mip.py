@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mgen.contracts.arrays import Floats
-from mgen.contracts.branching import Flags
+from mgen.contracts.arrays import Flags, Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
@@ -21,6 +20,7 @@ from mgen.lp.refinement import can_grow
 from mgen.lp.scaling import units_of
 from mgen.oracles.bounded import BoundedOracle
 
+_MANY_INTEGERS = 20
 _WIDEST_BOX = 1e8  # times the model's own numbers
 _PRICING_OPTIONS = {
     "parallel": "off",  # or the answer would depend on the threads
@@ -70,7 +70,10 @@ class MipOracle(BoundedOracle):
         self._transposed = coefficients.matrix.T.tocsr()
         self._magnitudes = abs(self._transposed)
         self._program = MixedIntegerProgram(region, **_PRICING_OPTIONS)
-        self._deadline = math.inf
+        self._deadline, self.is_slow = (
+            math.inf,
+            len(region.row_lower) > 1 and int(region.is_integer.sum()) >= _MANY_INTEGERS,
+        )
         self.branched = coefficients  # the variables that branching acts on
         self._bounded = np.zeros(0, dtype=int)  # those of them that have a row in the program
         self.has_whole_costs = bool(self._is_whole_valued(cost)[0])
@@ -98,6 +101,9 @@ class MipOracle(BoundedOracle):
         cell = self._cell(lower, upper)
         objective, terms = self._objective(duals)
         constant = duals.reduced_cost(self.cost.constants[0], self.coefficients.constants)
+        constant -= float(
+            duals.variable_prices(len(self.branched.constants)) @ self.branched.constants
+        )
 
         def noise(point: Floats) -> float:
             return Tolerances.optimality * float(terms @ np.abs(point) + abs(constant))
@@ -120,6 +126,10 @@ class MipOracle(BoundedOracle):
         """Each variable's reduced cost, and the sum of its absolute terms."""
         objective = duals.cost_weight * self._costs - self._transposed @ duals.rows
         terms = np.abs(duals.cost_weight * self._costs) + self._magnitudes @ np.abs(duals.rows)
+        if duals.added_rows:
+            prices = duals.variable_prices(len(self.branched.constants))
+            objective -= prices @ self.branched.matrix
+            terms += np.abs(prices) @ abs(self.branched.matrix)
         return without_rounding(objective, terms, 10 * Tolerances.rounding), terms
 
     def _is_whole_valued(self, outputs: AffineMap) -> Flags:

@@ -1,7 +1,7 @@
 """Asking all the oracles at once."""
 
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block
 from mgen.contracts.oracle import OracleLike, Priced, as_oracle
-from mgen.contracts.questions import ask, would_add
+from mgen.contracts.questions import Holds, ask, would_add
 from mgen.parallel.placement import Placement
 
 _GRACE = 1.0  # seconds past the time limit, in which workers can hand in what they have
@@ -41,7 +41,9 @@ class Question:
 
     def __call__(self, oracle: OracleLike, position: int) -> Answer:
         block, approved = self.block(position), []
-        held = {column.key() for column in self.held.get(position, ())}
+
+        def held(column: Column) -> bool:
+            return any(known.key() == column.key() for known in self.held.get(position, ()))
 
         def judge(column: Column) -> bool:
             if is_added := would_add(self.master_duals, self.limits, held, block, column):
@@ -86,7 +88,7 @@ class Workers:
         self.names: dict[int, str] = {}
 
     def ask(
-        self, blocks: Sequence[Block], duals: Duals, master_duals: Duals, held: Container[Any]
+        self, blocks: Sequence[Block], duals: Duals, master_duals: Duals, held: Holds
     ) -> dict[int, Priced[Any]]:
         """The answers by position. One that is too late counts as empty, and proves nothing."""
         question = Question(duals, master_duals, *self._terms)
@@ -112,7 +114,7 @@ class Workers:
             self._placement.close()
 
 
-def _was_misled(question: Question, position: int, answer: Answer, held: Container[Any]) -> bool:
+def _was_misled(question: Question, position: int, answer: Answer, held: Holds) -> bool:
     """Whether the oracle stopped at columns that the master has. If so, the question learns them.
 
     They can look improving only to a master that is not solved exactly.
@@ -123,7 +125,7 @@ def _was_misled(question: Question, position: int, answer: Answer, held: Contain
     approved = [column.replace(block=block) for column in answer.approved]
     known = question.held.get(position, [])
     told = {column.key() for column in known}
-    stale = [column for column in approved if column.key() in held and column.key() not in told]
+    stale = [column for column in approved if held(column) and column.key() not in told]
     if not stale or any(
         would_add(question.master_duals, question.limits, held, block, column)
         for column in answer.priced.columns

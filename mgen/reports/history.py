@@ -24,8 +24,9 @@ class Iteration(NamedTuple):
 
     `objective`, `bound` and `gap` are the best so far. `columns` counts those that the master was
     solved with, and `added` the new ones found. `seconds` runs from the start, while
-    `master_seconds` and `pricing_seconds` belong to this iteration alone. Separation counts as
-    pricing.
+    `master_seconds`, `pricing_seconds` and `other_seconds` belong to this iteration alone, and add
+    up to its time. Separation counts as pricing. In a tree, `nodes` counts those solved so far,
+    `open_nodes` those that wait, and `cuts` the lazy rows and cuts in the master.
     """
 
     iteration: int
@@ -38,6 +39,10 @@ class Iteration(NamedTuple):
     pricing_seconds: float
     seconds: float
     added_rows: int = 0
+    other_seconds: float = 0.0
+    nodes: int = 0
+    open_nodes: int = 0
+    cuts: int = 0
 
     def __str__(self) -> str:
         return (
@@ -45,6 +50,7 @@ class Iteration(NamedTuple):
             f"bound {format_number(self.bound)}, gap {format_number(self.gap, '.1e')}, "
             f"{self.columns} columns (+{self.added}), "
             f"master {self.master_seconds:.3f} s, pricing {self.pricing_seconds:.3f} s"
+            + (f", {self.nodes} nodes, {self.open_nodes} open, {self.cuts} cuts" * (self.nodes > 0))
         )
 
 

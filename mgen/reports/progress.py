@@ -57,15 +57,18 @@ def _live(**options: Any) -> Live:
 
 def _table(records: list[Iteration]) -> Table:
     table = Table(box=None)
-    for heading in ("iteration", "objective", "bound", "gap", "columns", "seconds"):
-        table.add_column(heading, justify="right")
+    counts = (
+        ["columns", "nodes", "open_nodes", "cuts"] if records and records[-1].nodes else ["columns"]
+    )
+    for heading in ("iteration", "objective", "bound", "gap", *counts, "seconds"):
+        table.add_column(heading.replace("_", " "), justify="right")
     for record in records:
         table.add_row(
             str(record.iteration),
             format_number(record.objective),
             format_number(record.bound),
             format_number(record.gap, ".1e"),
-            str(record.columns),
+            *(str(getattr(record, name)) for name in counts),
             f"{record.seconds:.2f}",
         )
     return table

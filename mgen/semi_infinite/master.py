@@ -67,6 +67,9 @@ class Trial(Duals):
         allowed = np.abs(rows) @ self.leeway + np.abs(self.tolerance * self.cost_weight * sides)
         return np.maximum(allowed, self.least_allowed)
 
+    def recompute(self) -> None:
+        """The loop only scales a trial, and `scaled` sees to `leeway`."""
+
     def scaled(self, factor: float) -> Trial:
         return super().scaled(factor).replace(leeway=factor * self.leeway)
 

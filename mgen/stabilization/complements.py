@@ -42,13 +42,13 @@ class Complements:
         threshold = min(_LEAST_GAIN * master_duals.column_cost(column, 0), -self._least_gain)
         found = {column.key(): column}
         # For a ray each call is one that the next iteration would make anyway.
-        for _ in range(_MOST_CALLS if duals.cost_weight else len(rows)):
+        for _ in range(_MOST_CALLS if master_duals.cost_weight else len(rows)):
             served = (column.dense(len(rows)) * rows > 0).nonzero()[0]
             n_priced -= len(served)
             if not (n_priced and 0 < len(served) <= most_served):
                 break
             rows[served] = 0.0
-            offer = best_new(duals.replace(rows=rows))
+            offer = best_new(duals.moved(rows=rows))
             cost, column = offer or (0.0, column)
             if not cost < threshold or (key := column.key()) in found:
                 if len(found) == 1:

@@ -26,7 +26,7 @@ class Smoothing(Stabilizer):
 
     def pricing_points(self, master_duals: Duals) -> Iterator[Duals]:
         step = 1.0 - self.weight
-        while self.center is not None and step < 1:
+        while self.center is not None and step < 1 and master_duals.is_movable:
             yield self.center.duals.blend(master_duals, step)
             step *= 2
         yield master_duals

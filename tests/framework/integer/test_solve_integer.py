@@ -115,7 +115,10 @@ def test_the_knapsack_prices_around_boxes_exactly(seed):
             *(mgen.Count(box, lower=1) for box in [*boxes, mgen.Box(())]),
         ]
     )
-    duals = mgen.Duals(rng.normal(0.5, 1, 5), decisions=decisions, decision_rows=rng.normal(size=4))
+    rows = [decision.row for decision in decisions if decision.row]
+    rows.append(mgen.Row(mgen.Linear({0: 1, 3: -2}), lower=0))
+    added = {"added_rows": rows, "added_duals": rng.normal(size=5)}
+    duals = mgen.Duals(rng.normal(0.5, 1, 5), decisions=decisions, **added)
     everything = [mgen.Column(1, counts) for counts in packings(weights, 14, bounds)]
     least = min([0, *(duals.column_cost(column, 0) for column in everything)])
     for scale in (1, 1 / 3):
@@ -178,7 +181,7 @@ def test_counts_are_kept_from_an_oracle_that_cannot_price_them():
         ({"objective_step": 0.7}, "is false"),
         ({"start": [(mgen.Column(1, [1, 1, 0]), 1)]}, "not a feasible"),
         ({"max_nodes": 0}, "max_nodes"),
-        ({"separate": lambda candidate: []}, "generated rows"),
+        ({"cuts": mgen.SubsetRowCuts}, "cuts must be a function"),
     ],
 )
 def test_bad_arguments_are_explained(options, message):

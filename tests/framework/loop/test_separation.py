@@ -62,9 +62,11 @@ def test_an_oracle_that_ignores_generated_rows_is_refused(form):
         mgen.solve(mgen.LinearMaster(demand[:4]), unaware, separate=separate)
 
 
-def test_an_unbounded_relaxation_proves_nothing():
-    master = mgen.LinearMaster([0], variables=[mgen.Variable(-1, [1])])
-    cap = [mgen.Row(upper=5, variables=[1])]
-    assert (
-        mgen.solve(master, lambda duals: mgen.Priced(), separate=lambda _: cap).status == "stalled"
-    )
+def test_an_unbounded_relaxation_is_cut_along_its_ray_or_proves_nothing():
+    def solved(rows):
+        master = mgen.LinearMaster(variables=[mgen.Variable(-1)])
+        return mgen.solve(master, [], separate=lambda candidate: rows)
+
+    capped = solved([mgen.Row(upper=5000, variables=[1])])
+    assert (capped.status, capped.objective) == ("optimal", -5000)
+    assert solved([]).status == "stalled"
