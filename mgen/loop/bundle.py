@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.branching import Decisions
 from mgen.contracts.column import Aggregate, Column
 from mgen.contracts.errors import ColumnLimitWarning
 from mgen.contracts.master import MasterProblem, MasterSolution
@@ -30,6 +31,7 @@ class Bundle:
         self._keyed: list[Column] | None = None
         self.is_cramped = False  # columns were merged, or dropping them stopped all progress
         self.is_fine = False  # rows or decisions can tell columns with one key apart
+        self.decisions = Decisions()
         self._has_merged = False
         self.seconds = 0.0  # spent inside the master
         self._last_used: dict[int, int] = {}  # by id(column)
@@ -50,6 +52,8 @@ class Bundle:
         """Whether the master has this column. In a tree, or with added rows, payloads count too."""
         if column.key() not in self.keys:
             return False
+        if not self.decisions.is_within_limits(column):
+            return False  # a dive has closed the master's copy, yet the oracle insists on it
         return not self.is_fine or any(map(column.is_same, self.master.columns))
 
     def admit(self, columns: Sequence[Column], solution: MasterSolution[Any], gap: float) -> None:

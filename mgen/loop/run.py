@@ -242,6 +242,7 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
         solution = checked_solution(self.master, solution)
         self._last_duals = duals = solution.duals
         self._bundle.is_fine = bool(duals.added_rows or duals.decisions)
+        self._bundle.decisions = duals.decisions
         return solution
 
     def _price(self, solution: MasterSolution[Any]) -> PricingRound:
