@@ -9,7 +9,7 @@ from mgen.contracts.tolerances import Tolerances
 from mgen.decomposition.reformulation import Reformulation
 from mgen.lp.mip import best_found
 
-_PIVOTS = 5000  # for each search
+_STEPS, _STEPS_BESIDE_SLOW_PRICING = 60, 1000  # of each search by HiGHS
 
 
 def search_between(
@@ -17,7 +17,7 @@ def search_between(
 ) -> Candidate | None:
     """HiGHS's best solution whose integer variables lie within the range of the `known` ones.
 
-    Its budget is in pivots, not in `seconds`, so that the tree does not depend on the clock.
+    Its budget is in steps, not in `seconds`, so that the tree does not depend on the clock.
     """
     parts = reformulation.parts
     region = parts.region
@@ -26,10 +26,12 @@ def search_between(
     lower = np.where(region.is_integer, np.floor(least), region.lower)
     upper = np.where(region.is_integer, np.ceil(most), region.upper)
     costs = parts.costs * (-1 if reformulation.model.maximize else 1)
+    is_slow = any(oracle.is_slow for oracle in reformulation.oracles)
+    steps = _STEPS_BESIDE_SLOW_PRICING if is_slow else _STEPS
     values = best_found(
         region.replace(lower=lower, upper=upper),
         costs,
         deadline - time.perf_counter(),
-        max_pivots=_PIVOTS,
+        max_steps=steps,
     )
     return None if values is None else reformulation.candidate(values)

@@ -18,8 +18,9 @@ _DIVE_SHARE = 0.25  # of all iterations, after the root's dive
 _LAST_DIVES = 4
 _FIRST_MIP = 8  # the node after which the restricted master is first solved as a MIP
 _FEW_COLUMNS = 300  # in that MIP. With more it costs more than the nodes that it saves
-_PIVOTS_AN_ITERATION = 10  # its budget, for each iteration of the loop so far
-_SLOW_PIVOTS_AN_ITERATION = 200  # where the oracles solve MIPs themselves
+_FEWEST_STEPS = 4  # of HiGHS's search in that MIP
+_STEPS_AN_ITERATION = 0.03  # more of them, for each iteration of the loop so far
+_STEPS_A_SLOW_ITERATION = 5.0  # where the oracles solve MIPs themselves
 _USERS_SHARE = 0.2  # of the time so far, which the user's heuristic is told to take
 _N_RECENT = 4  # LP solutions that it is shown
 
@@ -95,8 +96,9 @@ class Heuristics:
         """The user's heuristic, or else the restricted MIP."""
         search, started = self._search, time.perf_counter()
         if self._heuristic is None or not self._recent:
-            rate = _SLOW_PIVOTS_AN_ITERATION if self._is_pricing_slow else _PIVOTS_AN_ITERATION
-            self._solve_restricted(search.seconds_left, _FEW_COLUMNS, rate * search.n_iterations)
+            rate = _STEPS_A_SLOW_ITERATION if self._is_pricing_slow else _STEPS_AN_ITERATION
+            steps = _FEWEST_STEPS + rate * search.n_iterations
+            self._solve_restricted(search.seconds_left, _FEW_COLUMNS, steps)
             return
         known = [*self._recent, *([search.incumbent] if search.incumbent else [])]
         seconds = min(max(_USERS_SHARE * (started - self._started), 0.05), search.seconds_left)
@@ -108,7 +110,7 @@ class Heuristics:
         self,
         seconds: float,
         max_columns: int = 10**9,
-        max_pivots: float = math.inf,
+        max_steps: float = math.inf,
         any_will_do: bool = False,
     ) -> None:
         """Offer the search the best integer solution that HiGHS finds among the columns at hand."""
@@ -118,7 +120,7 @@ class Heuristics:
         better = search.upper - search.sign * master.offset - 0.99 * (search.step or 0.0)
         if any_will_do:
             costs, better = 0 * costs, math.inf
-        point = best_found(region, costs, seconds, better, max_pivots)
+        point = best_found(region, costs, seconds, better, max_steps)
         search.tally.master_seconds += time.perf_counter() - started
         if solution := solution_at(point, columns, master):
             search.offer(solution)

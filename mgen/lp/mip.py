@@ -46,7 +46,8 @@ class MixedIntegerProgram:
         self._options = _MIP_OPTIONS | options if self._is_mip else {}
         self._everything = np.arange(len(region.lower))
         self._model: highspy.Highs | None = None
-        self.max_pivots = math.inf  # of a MIP's search: a limit that does not depend on the clock
+        # A limit on work, not on time: a step ends wherever HiGHS asks whether to go on.
+        self.max_steps = math.inf
         self._loaded = region  # whose sides and bounds the model has
 
     def __getstate__(self) -> dict[str, Any]:
@@ -91,8 +92,8 @@ class MixedIntegerProgram:
         model.setOptionValue("time_limit", max(deadline - time.perf_counter(), 0.0))
         model.setOptionValue("mip_rel_gap", gap)
         model.setOptionValue("objective_bound", cutoff / unit)
-        if self.max_pivots < math.inf:
-            model.cbMipInterrupt.subscribe(self._heed_pivots)
+        if self.max_steps < math.inf:
+            model.cbMipInterrupt.subscribe(self._count_step)
         self._model = None  # and stays so after Ctrl-C, since the model may still run
         highs.run_interruptibly(model)
         self._model, status, info = model, model.getModelStatus(), model.getInfo()
@@ -127,8 +128,9 @@ class MixedIntegerProgram:
                 return answer
         return solve_checked(cell, costs, deadline)
 
-    def _heed_pivots(self, event: Any) -> None:
-        event.interrupt(event.data_out.mip_total_lp_iterations > self.max_pivots)
+    def _count_step(self, event: Any) -> None:
+        self.max_steps -= 1
+        event.interrupt(self.max_steps < 0)
 
     def _minimize_linear(self, costs: Floats, cell: Polyhedron, deadline: float) -> Found | None:
         if (answer := self.solve_linear(costs, cell, deadline)) is None:
@@ -173,7 +175,7 @@ def best_found(
     costs: Floats,
     seconds: float,
     cutoff: float = math.inf,
-    max_pivots: float = math.inf,
+    max_steps: float = math.inf,
 ) -> Floats | None:
     """The cheapest feasible point that a short search finds. It skips those above `cutoff`."""
     if can_grow(region.with_rows(costs[None], -np.inf, 0.0), region.is_integer):
@@ -182,7 +184,7 @@ def best_found(
         MixedIntegerProgram(region, mip_max_nodes=_MOST_NODES),
         time.perf_counter() + seconds,
     )
-    program.max_pivots = max_pivots
+    program.max_steps = max_steps
     found = program.search(costs, region, deadline, Tolerances.integrality, cutoff)
     return feasible_point(region, costs, found.points[0]) if found and found.points else None
 
