@@ -32,6 +32,7 @@ nav:
       - oracles.md
       - modelling.md
       - integer.md
+      - cuts.md
       - decomposition.md
       - semi-infinite.md
       - parallel.md

@@ -18,6 +18,7 @@ SUITES = [
     "embedding",
     "integer",
     "decomposition",
+    "own_rows",
     "parallel",
     "command_line",
     "wide_estimators",

@@ -8,11 +8,12 @@ import numpy as np
 
 from mgen.checks.trials import Unproven, Witnesses, cost_terms, try_random_duals
 from mgen.contracts.arrays import Floats
-from mgen.contracts.column import Column
+from mgen.contracts.column import Aggregate, Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import MasterError
 from mgen.contracts.master import MasterProblem, MasterSolution, SolveRequest
-from mgen.contracts.oracle import OracleLike
+from mgen.contracts.oracle import OracleLike, as_oracles
+from mgen.contracts.row import Row
 from mgen.loop.bounds import proven_bound
 from mgen.loop.run import solve
 from mgen.loop.solutions import checked_solution
@@ -28,15 +29,19 @@ def check_master(
     """Raise `MasterError`, saying what to mend, if the master is caught breaking its contract.
 
     It watches a short run with `oracles`, and checks shapes, the weights, the signs of the duals,
-    the bounds that they prove, and the removal of idle columns. Passing is evidence, not proof.
+    the bounds that they prove, moved columns, the removal of idle columns, and aggregates and rows
+    if it accepts those. Passing is evidence, not proof.
 
     Use a small instance and a fresh master, since the run adds columns to it.
     """
     seen: list[Solved] = []
-    watched = [Unproven(o) for o in (oracles if isinstance(oracles, Sequence) else [oracles])]
+    watched = [Unproven(oracle) for oracle in as_oracles(oracles)]
 
     def watch(_: object = None) -> None:
+        held, before = master.columns, list(master.columns)
         solution = checked_solution(master, master.solve(SolveRequest(accuracy=0.0)))
+        if master.columns is held and list(map(id, held)) != list(map(id, before)):
+            raise _error(master, "edits self.columns in solve: to move columns, assign a new list")
         if solution.objective is not None and math.isfinite(solution.objective):
             _check_weights(master, solution)
             seen.append((solution, tuple(master.columns)))
@@ -57,15 +62,49 @@ def check_master(
     _check_signs(master, seen)
     _check_bounds(master, seen)
 
+    def require_no_loss(fault: str) -> None:
+        before, count = seen[-1][0], len(seen)
+        watch()
+        loss = before.duals.cost_weight * (seen[-1][0].objective - before.objective)  # type: ignore[operator]
+        if len(seen) == count or loss > _SLACK * abs(before.objective or 1.0):
+            raise _error(master, fault)
+
     solution, columns = seen[-1]
     if idle := np.flatnonzero(solution.weights == 0).tolist():
         master.remove_columns(idle)
         if len(master.columns) != len(columns) - len(idle):
             raise _error(master, "keeps removed columns: call super().remove_columns(positions)")
-        watch()
-        loss = solution.duals.cost_weight * (seen[-1][0].objective - solution.objective)  # type: ignore[operator]
-        if loss > _SLACK * abs(solution.objective or 1.0):
-            raise _error(master, "got worse when idle columns were removed: check remove_columns")
+        require_no_loss("got worse when idle columns were removed: check remove_columns")
+    if master.accepts_aggregates and _merge_one_block(master, *seen[-1]):
+        require_no_loss("got worse with an aggregate: hold it, or set accepts_aggregates = False")
+    if master.accepts_rows:
+        _check_row(master, seen[-1][0])
+
+
+def _merge_one_block(
+    master: MasterProblem[Any, Any], solution: MasterSolution[Any], columns: Sequence[Column]
+) -> bool:
+    """Replace the columns that one block has in use by their aggregate, if it has several."""
+    used = [place for place in solution.weights.nonzero()[0].tolist() if not columns[place].is_ray]
+    group = [place for place in used if columns[place].block == columns[used[0]].block]
+    if len(group) > 1:
+        members = [columns[place] for place in group]
+        master.remove_columns(group)
+        master.add_columns([Aggregate(members, solution.weights[group], len(solution.duals.rows))])
+    return len(group) > 1
+
+
+def _check_row(master: MasterProblem[Any, Any], before: MasterSolution[Any]) -> None:
+    """A row that halves the total weight must hold, or leave no solution."""
+    most = float(before.weights.sum()) / 2
+    master.add_rows([row := Row(lambda column: 1.0, upper=most)])
+    after = checked_solution(master, master.solve(SolveRequest(accuracy=0.0)))
+    if row not in after.duals.added_rows or len(after.duals.rows) != len(before.duals.rows):
+        raise _error(master, "must hand a generated row on in duals.added_rows and added_duals")
+    if after.objective is not None and after.weights.sum() > most * (1 + _SLACK):
+        raise _error(master, "returned weights that violate a generated row")
+    if after.duals.added_duals[after.duals.added_rows.index(row)] > _SLACK:
+        raise _error(master, "has a wrong sign in duals.added_duals: a ≤ row has a dual ≤ 0")
 
 
 def _error(master: MasterProblem[Any, Any], fault: str) -> MasterError:

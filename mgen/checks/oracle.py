@@ -7,12 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from mgen.checks.restrictions import random_rows, with_decision, with_limits, with_row
 from mgen.checks.trials import Unproven, Witnesses, cost_terms, try_random_duals
+from mgen.contracts.branching import Decision
+from mgen.contracts.coefficients import Box
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.master import MasterProblem
-from mgen.contracts.oracle import OracleLike, Priced
+from mgen.contracts.oracle import OracleLike, Priced, as_oracles
+from mgen.contracts.points import variable_entries
+from mgen.contracts.questions import price_with_rows
+from mgen.contracts.row import Row
 from mgen.contracts.tolerances import Tolerances
 from mgen.loop.run import solve
 
@@ -24,6 +30,8 @@ def check_oracle(
     master: MasterProblem[Any, Any],
     *,
     columns: Iterable[Column] = (),
+    rows: Iterable[Row] = (),
+    decisions: Iterable[Decision] = (),
     n_trials: int = 200,
     seed: int = 0,
 ) -> None:
@@ -33,11 +41,13 @@ def check_oracle(
     Each answer is then held against every column known to exist: those of all the other answers,
     the master's own, and any that you list in `columns`. So passing is evidence, not proof.
 
+    It is also asked under generated rows, decisions and a dive's limits, as far as it declares or
+    seems to heed them, and under each of your own `rows` and `decisions`.
+
     Use a small instance and a fresh master, since the run adds columns to it.
     """
-    listed = oracles if isinstance(oracles, Sequence) else [oracles]
-    watched = [Unproven(oracle) for oracle in listed]
-    known = [*columns, *master.columns]
+    watched = [Unproven(oracle) for oracle in as_oracles(oracles)]
+    known, own = [*columns, *master.columns], [*(Decision(row=row) for row in rows), *decisions]
     solve(master, watched, max_iterations=_ITERATIONS, stabilization=None)
     random = np.random.default_rng(seed)
     for oracle in watched:
@@ -55,6 +65,52 @@ def check_oracle(
             warnings.warn(message, stacklevel=2)
         for duals, answer in oracle.calls:
             _check_claims(oracle.name, duals, answer, witnesses.columns)
+        if found := [column.replace(block=block) for column in witnesses.columns]:
+            _check_declarations(oracle, [c for _, answer in oracle.calls for c in answer.columns])
+            for _ in range(n_trials // 10):
+                _check_in_a_tree(oracle, found, own, random)
+
+
+def _check_declarations(oracle: Unproven, returned: Sequence[Column]) -> None:
+    for column in returned[:50]:
+        if oracle.has_whole_costs and column.cost % 1 and not column.is_ray:
+            raise OracleError(f"oracle {oracle.name} sets has_whole_costs, but gave {column!r}")
+        again = oracle.revalidate(column)
+        if again is None or not math.isclose(again.cost, column.cost, rel_tol=Tolerances.claim):
+            raise OracleError(f"oracle {oracle.name} revalidates its own {column!r} as {again!r}")
+
+
+def _check_in_a_tree(
+    watched: Unproven, known: Sequence[Column], own: Sequence[Decision], random: np.random.Generator
+) -> None:
+    """One trial for each kind of row, for each decision, and for limits."""
+    oracle, duals = watched.oracle, watched.calls[random.integers(len(watched.calls))][0]
+    size = float(np.median([duals.terms(column, duals.block) for column in known[:20]])) / 4
+    trials = [(with_decision(duals, decision, random, size), True) for decision in own]
+    for row in random_rows(known, random):
+        is_whole_box = isinstance(row.coefficient, Box) and not any(
+            (variable_entries(column)[1] % 1).any() for column in known
+        )
+        if is_whole_box and oracle.obeys_boxes:
+            trials.append((with_decision(duals, Decision([row.coefficient]), random, size), True))  # type: ignore[list-item]
+        if is_whole_box or not isinstance(row.coefficient, Box):
+            trials.append((with_row(duals, row, random, size), is_whole_box and oracle.obeys_boxes))
+    if oracle.obeys_limits:
+        trials.append((with_limits(duals, known, random), True))
+
+    for trial, is_required in trials:
+        try:
+            answer = price_with_rows(oracle, trial.replace(rows=trial.rows.copy()))
+        except Exception:  # an oracle may refuse what it has not declared
+            if is_required:
+                raise
+            continue
+        is_limited = trial.decisions.is_within_limits
+        for column in answer.columns:
+            if trial.column_cost(column) == math.inf or not is_limited(column):
+                broken = trial.decisions[0] if trial.decisions else "duals.decisions.limits"
+                raise OracleError(f"oracle {oracle.name} returned {column!r}, against {broken!r}")
+        _check_claims(oracle.name, trial, answer, list(filter(is_limited, known)))
 
 
 def _check_signs(oracle: Unproven, witnesses: Witnesses, maximize: bool) -> None:
@@ -100,17 +156,19 @@ def _check_claims(name: str, duals: Duals, answer: Priced[Any], known: Sequence[
         raise OracleError(f"oracle {name} gave NaN as its reduced_cost_bound")
     if not known:
         return
-    costs, worth = cost_terms([*answer.columns, *known], duals)
-    reduced = duals.cost_weight * costs - worth - duals.block_dual
-    best = int(reduced.argmin())
-    witness = [*answer.columns, *known][best]
-    size = abs(costs[best]) + witness.magnitude(duals.rows) + abs(duals.block_dual)
+    everything = [*answer.columns, *known]
+    costs = np.array([column.cost for column in everything])
+    reduced = np.array([duals.column_cost(column) for column in everything])
+    witness = everything[best := int(reduced.argmin())]
+    size = abs(costs[best]) + duals.terms(witness, duals.block) + np.abs(duals.added_duals).sum()
     # An oracle may ignore cost_weight at a ray, where the costs then blur its choice.
     limit = (
         reduced[best] + Tolerances.claim * size + (0 if duals.cost_weight else np.abs(costs).max())
     )
     with np.printoptions(threshold=12, precision=4):
         evidence = f"at duals.rows = {duals.rows}, {witness!r} has {reduced[best]:.6g}"
+        if duals.added_rows:
+            evidence += f", with the duals {duals.added_duals} on {duals.added_rows}"
     returned = reduced[: len(answer.columns)].min() if answer.columns else 0.0
     if answer.exact and returned > limit:
         raise OracleError(

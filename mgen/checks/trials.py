@@ -9,7 +9,8 @@ from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
-from mgen.contracts.oracle import OracleLike, Priced, PricingOracle, as_oracle
+from mgen.contracts.oracle import OracleLike, Priced
+from mgen.oracles.wrapper import Wrapper
 
 
 class Witnesses:
@@ -35,20 +36,16 @@ def cost_terms(columns: Iterable[Column], duals: Duals) -> tuple[Floats, Floats]
     return terms[:, 0], terms[:, 1]
 
 
-class Unproven(PricingOracle[Any, Any]):
+class Unproven(Wrapper):
     """An oracle with its claims withheld, so that a false one cannot cut a trial run short."""
 
     def __init__(self, oracle: OracleLike) -> None:
-        self.oracle = as_oracle(oracle)
+        super().__init__(oracle)
         self.calls: list[tuple[Duals, Priced[Any]]] = []
-
-    @property
-    def name(self) -> str:
-        return self.oracle.name
 
     def price(self, duals: Any) -> Priced[Any]:
         asked = duals.replace(rows=duals.rows.copy(), _judge=None)
-        answer = self.oracle.price(duals)
+        answer = super().price(duals)
         if not isinstance(answer, Priced):
             return answer
         self.calls.append((asked, answer))
@@ -63,7 +60,7 @@ def try_random_duals(oracle: Unproven, n_trials: int, random: np.random.Generato
         first, second = (seen[pick] for pick in random.integers(len(seen), size=2))
         mixed = np.where(random.random(len(first.rows)) < 0.5, first.rows, second.rows)
         rows = mixed * random.lognormal(0, random.choice([0.03, 0.3, 1]), len(mixed))
-        answer = oracle.price(first.replace(rows=rows))
+        answer = oracle.price(first.moved(rows=rows) if first.is_movable else first)
         try:
             if not np.isfinite(cost_terms(answer.columns, first)).all():
                 raise ValueError("it holds NaN or infinity")

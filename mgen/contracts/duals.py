@@ -143,8 +143,12 @@ class Duals:
     @property
     def is_movable(self) -> bool:
         """Whether a blended, scaled or edited copy is still right."""
-        has_more = not vars(self).keys() <= Duals.__dataclass_fields__.keys()
-        return not has_more or type(self).recompute is not Duals.recompute
+        return not self.has_own_fields or type(self).recompute is not Duals.recompute
+
+    @property
+    def has_own_fields(self) -> bool:
+        """Whether a subclass, or a master, has given it more attributes."""
+        return not vars(self).keys() <= Duals.__dataclass_fields__.keys()
 
     def replace(self, **attributes: Any) -> Self:
         """A shallow copy with these attributes changed."""

@@ -137,6 +137,8 @@ class MasterProblem[ColumnT: Column, DualsT: Duals](ABC):
         A convex combination of columns is a column that this master can hold.
     accepts_rays : bool
         A `Ray` is kept out of its block's convexity row.
+    caveat : str or None
+        What a result's message must add, such as a relaxation that the user may not expect.
     """
 
     maximize: bool = False
@@ -147,6 +149,7 @@ class MasterProblem[ColumnT: Column, DualsT: Duals](ABC):
     accepts_proximal: bool = False
     accepts_aggregates: bool = True
     accepts_rays: bool = False
+    caveat: str | None = None
 
     @cached_property
     def columns(self) -> list[ColumnT]:
@@ -180,11 +183,6 @@ class MasterProblem[ColumnT: Column, DualsT: Duals](ABC):
 
         The loop prices there to break ties among reduced costs of zero, before it ends a run.
         """
-        return None
-
-    @property
-    def caveat(self) -> str | None:
-        """What a result's message must add, such as a relaxation that the user may not expect."""
         return None
 
     def finish(self, result: Result[ColumnT, DualsT]) -> None:  # noqa: B027

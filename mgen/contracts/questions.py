@@ -55,7 +55,8 @@ def price_with_rows(oracle: PricingOracle[Any, Any], duals: Duals) -> Priced[Any
     is_claim = isinstance(answer, Priced) and (
         answer.exact or answer.reduced_cost_bound is not None
     )
-    if is_claim and "rows" in read and "added_duals" not in read:
+    has_read = "rows" in read or duals.has_own_fields
+    if is_claim and has_read and "added_duals" not in read:
         missed = [r for r in undeclared if not ("linear" in read and type(r.coefficient) is Linear)]
         if missed:
             raise OracleError(

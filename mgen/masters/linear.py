@@ -132,6 +132,8 @@ class LinearMaster(MasterProblem[Column, Duals]):
         self._sign = -1.0 if maximize else 1.0
         can_pay = any(v.cost * end < 0 for v in self.variables for end in (v.lower, v.upper))
         check_promises(self, may_be_negative=can_pay or self.offset < 0)
+        if any(variable.integer for variable in self.variables):
+            self.caveat = "the integer variables were relaxed, which mgen.solve_integer does not do"
         n_rows = len(self.row_lower)
         if not 0 <= n_private_rows <= n_rows:
             raise ValueError(f"n_private_rows must be from 0 to {n_rows}, not {n_private_rows}")
@@ -155,12 +157,6 @@ class LinearMaster(MasterProblem[Column, Duals]):
         if name in self._fixed and name in vars(self):
             raise edit_error(f"a master's {name}")
         super().__setattr__(name, value)
-
-    @property
-    def caveat(self) -> str | None:
-        if not any(variable.integer for variable in self.variables):
-            return None
-        return "the integer variables were relaxed, which mgen.solve_integer does not do"
 
     def add_columns(self, columns: Sequence[Column]) -> None:
         check_costs(self, columns)

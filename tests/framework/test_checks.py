@@ -130,3 +130,75 @@ def test_an_oracle_that_never_changes_its_answer_is_questioned():
 
     with pytest.warns(UserWarning, match="same answer for all duals"):
         mgen.check_oracle(constant, mgen.LinearMaster(DEMAND))
+
+
+class Patterns(mgen.PricingOracle):
+    """It keeps none of the promises that it is given."""
+
+    def __init__(self, **promises):
+        vars(self).update(promises)
+        self.best = best_of(*covering()[:2])
+
+    def price(self, duals):
+        return self.best(duals)
+
+
+class Forgetful(Patterns):
+    def revalidate(self, column):
+        return None
+
+
+class Misreading(Patterns):
+    def price(self, duals):
+        return self.best(duals.replace(rows=duals.rows + 0 * duals.added_duals.sum()))
+
+
+@pytest.mark.parametrize(
+    ("oracle", "options", "words"),
+    [
+        (Patterns(obeys_boxes=True), {}, "against|did not price"),
+        (Patterns(obeys_limits=True), {}, "limits"),
+        (Patterns(has_whole_costs=True), {}, "has_whole_costs"),
+        (Patterns(), {"rows": [mgen.Row(lambda column: 1, upper=3)]}, "did not price"),
+        (Patterns(), {"decisions": [mgen.Apart(0, 1)]}, "against Apart"),
+        (Forgetful(), {}, "revalidates"),
+        (Misreading(), {}, "(?s)exact=True falsely.*with the duals"),
+    ],
+)
+def test_what_an_oracle_promises_a_tree_is_checked(oracle, options, words):
+    with pytest.raises(mgen.OracleError, match=words):
+        mgen.check_oracle(oracle, mgen.LinearMaster(covering()[2]), **options)
+
+
+class DropsRows(mgen.LinearMaster):
+    def add_rows(self, rows):
+        pass
+
+
+class DropsAggregates(mgen.LinearMaster):
+    def add_columns(self, columns):
+        super().add_columns([c.parts[0] if hasattr(c, "parts") else c for c in columns])
+
+
+class EditsColumns(mgen.LinearMaster):
+    def solve(self, request):
+        self.columns[:] = [column.replace() for column in self.columns]
+        return super().solve(request)
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [(DropsRows, "added_rows"), (DropsAggregates, "aggregate"), (EditsColumns, "new list")],
+)
+def test_a_masters_rows_aggregates_and_moves_are_checked(kind, words):
+    costs, matrix, demand, _ = covering()
+    with pytest.raises(mgen.MasterError, match=words):
+        mgen.check_master(kind(demand), best_of(costs, matrix))
+
+
+def test_the_built_in_oracles_pass_under_rows_decisions_and_limits():
+    costs, matrix, demand, _ = covering()
+    knapsack = mgen.KnapsackOracle(np.arange(20, 32), 100)
+    candidates = mgen.CandidateOracle(costs, matrix)
+    for oracle in (knapsack, mgen.ColumnPool(knapsack), mgen.Cascade(Patterns(), candidates)):
+        assert mgen.check_oracle(oracle, mgen.LinearMaster(demand), n_trials=60) is None

@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from reference import best_of, covering
@@ -48,3 +50,40 @@ def test_a_users_own_stabilizer_is_used():
     )
     assert points
     assert result.bound == pytest.approx(optimum)
+
+
+@pytest.mark.parametrize("recomputes", [False, True])
+def test_a_subclass_of_duals_never_goes_stale(recomputes):
+    costs, matrix, demand, optimum = covering()
+
+    @dataclass(eq=False)
+    class Prices(mgen.Duals):
+        worth: object = None
+
+    class FreshPrices(Prices):
+        def recompute(self):
+            moved.append(self)
+            self.worth = self.rows @ matrix
+
+    class Master(mgen.LinearMaster):
+        def solve(self, request):
+            solution = super().solve(request)
+            duals, kind = solution.duals, FreshPrices if recomputes else Prices
+            own = duals.rows, duals.cost_weight, duals.blocks, duals.objective
+            solution.duals = kind(*own, worth=duals.rows @ matrix)
+            return solution
+
+    def oracle(duals):
+        assert duals.worth == pytest.approx(duals.rows @ matrix)
+        best = np.argmin(duals.cost_weight * costs - duals.worth)
+        return mgen.Priced([mgen.Column(costs[best], matrix[:, best])], exact=True)
+
+    moved = []
+    assert mgen.solve(Master(demand, min_column_cost=1), oracle).objective == pytest.approx(optimum)
+    assert bool(moved) == recomputes
+
+
+def test_costs_break_the_ties_of_an_infeasible_master():
+    oracle = best_of(np.array([9.0, 5.0, 1.0, 7.0]), np.ones((1, 4)))
+    result = mgen.solve(mgen.LinearMaster([1]), oracle)
+    assert [column.cost for column in result.columns] == [1]
