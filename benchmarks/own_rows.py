@@ -18,7 +18,7 @@ OPTIMA = {"R102": 547.1, "RC101": 461.1, "R106": 465.4}  # Kohl et al., 1999
 
 
 class Routes(mgen.PricingOracle):
-    """Labelling over elementary routes. A column's payload is its arcs, numbered tail · n + head."""
+    """Labelling over elementary routes. A payload lists the arcs, numbered tail · n + head."""
 
     has_whole_costs = True  # distances are counted in tenths
 
