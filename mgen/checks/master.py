@@ -14,6 +14,7 @@ from mgen.contracts.errors import MasterError
 from mgen.contracts.master import MasterProblem, MasterSolution, SolveRequest
 from mgen.contracts.oracle import OracleLike, as_oracles
 from mgen.contracts.row import Row
+from mgen.contracts.tolerances import Tolerances
 from mgen.loop.bounds import proven_bound
 from mgen.loop.run import solve
 from mgen.loop.solutions import checked_solution
@@ -174,7 +175,10 @@ def _check_bounds(master: MasterProblem[Any, Any], seen: Sequence[Solved]) -> No
     values = [abs(solution.objective or 0.0) for solution, _ in seen]
     for solution, _ in seen:
         terms = _terms(columns, solution.duals)
-        reduced, tolerance = terms.sum(axis=0), 1e-9 * np.abs(terms).max(initial=0.0)
+        reduced, tolerance = (
+            terms.sum(axis=0),
+            Tolerances.optimality * np.abs(terms).max(initial=0.0),
+        )
         numbers = range(max(len(master.blocks), 1))
         least = [float(reduced[blocks == number].min(initial=0.0)) for number in numbers]
         bound = proven_bound(master, solution.duals, least, [tolerance] * len(least))[0]

@@ -18,6 +18,8 @@ class Tolerances:
     ----------
     rounding : float
         What floating-point arithmetic leaves of terms that cancel.
+    accuracy : float
+        What a solved linear system leaves: rounding, with room for the system's condition.
     optimality : float
         Of a reduced cost, or of a gap. It is the default of the option `tolerance`.
     feasibility : float
@@ -31,6 +33,7 @@ class Tolerances:
     """
 
     rounding: Final = 1e-14
+    accuracy: Final = 1e-12
     optimality: Final = 1e-9
     feasibility: Final = 1e-9
     integrality: Final = 1e-7

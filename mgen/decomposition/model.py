@@ -63,7 +63,9 @@ class BlockModel:
         is_integer = _vector(integer, n_variables, "integer") != 0
         least, most = _interval(lower, upper, n_variables, "")
         sides = _interval(row_lower, row_upper, n_rows, "row_")
-        sides[(np.diff(table.indptr) == 0) & (np.abs(sides) <= 1e-12)] = 0.0  # 3 · 0.1 = 0.3 holds
+        sides[(np.diff(table.indptr) == 0) & (np.abs(sides) <= ACCURATE)] = (
+            0.0  # 3 · 0.1 = 0.3 holds
+        )
         self.region = Polyhedron(table, sides[0], sides[1], least, most, is_integer).normalized()
 
 

@@ -12,7 +12,7 @@ from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import Priced
 from mgen.contracts.points import Point, Ray
-from mgen.contracts.tolerances import without_rounding
+from mgen.contracts.tolerances import Tolerances, without_rounding
 from mgen.lp import claims
 from mgen.lp.polyhedron import AffineMap, Polyhedron
 from mgen.lp.refinement import steepest_ray
@@ -91,7 +91,9 @@ class KnapsackBlock(KnapsackOracle):
     def useful_limits(self, limits: Floats) -> Floats:
         rows, items, steps = self._rising
         most = np.full(len(self._signs), np.inf)
-        np.minimum.at(most, items, np.floor((limits - self._base)[rows] / steps + 1e-9))
+        np.minimum.at(
+            most, items, np.floor((limits - self._base)[rows] / steps + Tolerances.feasibility)
+        )
         return most.clip(min=0)
 
     def worth(self, duals: Duals) -> tuple[Floats, float]:

@@ -135,7 +135,9 @@ class Reformulation:
         costs = parts.costs[variables] * (-1 if self.model.maximize else 1)
         try:
             deadline = time.perf_counter() + seconds
-            answer = MixedIntegerProgram(merged).solve_linear(costs, merged, deadline)
+            answer = MixedIntegerProgram(merged).solve_linear(
+                costs, merged, deadline, is_guess=True
+            )
         except TimeoutError:  # the duals were only a guess
             return False, None
         if answer is None or answer.status != "optimal":

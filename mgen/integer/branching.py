@@ -12,6 +12,7 @@ from mgen.contracts.master import SolveRequest
 from mgen.contracts.points import variables_of
 from mgen.contracts.row import Rows
 from mgen.contracts.table import ColumnTable
+from mgen.contracts.tolerances import Tolerances
 from mgen.integer.decisions import Count
 from mgen.integer.integrality import (
     STRICTLY_WHOLE,
@@ -95,7 +96,7 @@ class Brancher:
         scores = self._scores
         known = sorted(filter(scores.get, named), key=lambda name: -scores[name])
         trials = list(dict.fromkeys([*known[: _N_TRIALS // 2], *named]))[:_N_TRIALS]
-        least = 1e-6 * max(abs(objective), search.step or 0.0, 1e-100)
+        least = Tolerances.claim * (max(abs(objective), search.step or 0.0) or 1.0)
         most, level = 2 * (search.upper - objective), search.rounded(objective) - objective
         for name in trials:
             gains = [self._objective(node.child(side)) - objective for side in named[name]]

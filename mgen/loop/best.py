@@ -86,9 +86,13 @@ class Best:
         costs = np.abs([column.cost for column in self.columns])
         slack = Tolerances.claim * (abs(self.upper) + 1e-3 * costs @ self.solution.weights)
         if costs.any():  # with no weight in use, the duals still carry the costs' rounding
-            slack += 1e-12 * np.median(costs[costs > 0])
+            slack += Tolerances.accuracy * np.median(costs[costs > 0])
         if (variables := self.solution.variables) is not None:  # whose costs the duals reflect
-            slack += 1e-12 * np.abs(variables).max(initial=0) * np.abs(self.proof.rows).sum()
+            slack += (
+                Tolerances.accuracy
+                * np.abs(variables).max(initial=0)
+                * np.abs(self.proof.rows).sum()
+            )
         return bool(excess > slack + 1e3 * self.noise + 1e-3 * self._largest_noise)
 
     def offer_solution(self, solution: MasterSolution[Any], columns: Sequence[Column]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import MasterProblem
+from mgen.contracts.tolerances import Tolerances
 
 
 def lagrangian(
@@ -44,7 +45,9 @@ def estimated_bound(
     if master.blocks or total_weight > 0:
         return lagrangian(master, duals, reduced_costs, total_weight)
     assert duals.objective is not None
-    rounding = 1e-9 * (master.min_column_cost or float(abs(duals.rows).max(initial=0.0)))
+    rounding = Tolerances.optimality * (
+        master.min_column_cost or float(abs(duals.rows).max(initial=0.0))
+    )
     return proven_bound(master, duals, reduced_costs, [rounding])[0]
 
 

@@ -25,6 +25,7 @@ from mgen.stabilization.base import PricingRound
 # A Farkas ray is scaled this far above the costs seen, for oracles that ignore `cost_weight`. If
 # that finds nothing, the second factor outgrows the costs not yet seen.
 RAY_FACTORS = (1e6, 1e18)
+_LAST_DIGITS = Tolerances.rounding / 10  # of one number, where `rounding` is that of a sum
 
 
 class _InUse:
@@ -242,7 +243,7 @@ class Pricer:
             if answer.reduced_cost_bound is not None and not duals.cost_weight:
                 # An oracle that ignores `cost_weight` counts a column's cost in its bound. A ray
                 # is scaled until such a cost is no more than the rounding of the duals.
-                tolerance = max(tolerance, 1e-15 * float(abs(duals.rows).max(initial=0)))
+                tolerance = max(tolerance, _LAST_DIGITS * float(abs(duals.rows).max(initial=0)))
             least.tolerances[block] = max(least.tolerances[block], tolerance)
             least.sizes[block] = size
             proven[block] = min(proven[block], self._claim(position, answer, cost, size, duals))
@@ -266,8 +267,12 @@ class Pricer:
             safe = proven_bound(self.master, duals, worst, [0.0] * self.n_blocks)[0]
             is_provisional = safe < bound - Tolerances.integrality * abs(bound)
         # What is left after far larger terms cancel is known only to their rounding.
-        rounding = 1e-15 * abs(duals.objective or 0.0)
-        return bound - (rounding if rounding > 1e-12 * abs(bound) else 0.0), proof, is_provisional
+        rounding = _LAST_DIGITS * abs(duals.objective or 0.0)
+        return (
+            bound - (rounding if rounding > Tolerances.accuracy * abs(bound) else 0.0),
+            proof,
+            is_provisional,
+        )
 
     def _claim(
         self, position: int, answer: Priced[Any], least: float, size: float, duals: Duals

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from mgen.contracts.row import Candidate, Row, Rows
+from mgen.contracts.tolerances import Tolerances
 
 Separator = Callable[[Candidate], Iterable[Row] | None]
 
 # Above an LP solver's tolerance, so that a row that the master holds is never violated.
-VIOLATION = 1e-7
+VIOLATION = 100 * Tolerances.feasibility
 _DISTANCES = (1e1, 1e3, 1e6, 1e9)  # along a ray, as multiples of the point's own size
 
 

@@ -110,9 +110,12 @@ class MixedIntegerProgram:
         return Found(points, unit * info.mip_dual_bound if has_bound else -math.inf)
 
     def solve_linear(
-        self, costs: Floats, cell: Polyhedron, deadline: float
+        self, costs: Floats, cell: Polyhedron, deadline: float, is_guess: bool = False
     ) -> LinearSolution | None:
-        """A checked answer, for a region without integer variables. Raises TimeoutError."""
+        """For a region without integer variables. Raises TimeoutError.
+
+        The answer is checked, unless it is an optimum that only serves as a guess.
+        """
         try:
             model, unit = self._prepared(costs, cell)
             self._model = None
@@ -124,7 +127,7 @@ class MixedIntegerProgram:
             values = highs.without_noise(solution.col_value)[:-1] * self._units.variables
             duals = highs.without_noise(solution.row_dual) * unit / self._units.rows
             answer = LinearSolution("optimal", values.clip(cell.lower, cell.upper), duals)
-            if not answer.fault(cell, costs, claims.ACCURATE):
+            if is_guess or not answer.fault(cell, costs, claims.ACCURATE):
                 return answer
         return solve_checked(cell, costs, deadline)
 

@@ -33,7 +33,7 @@ def check_costs(master: MasterProblem[Any, Any], columns: Sequence[Column]) -> N
     """Raise ValueError for a column that breaks the promise of `min_column_cost`."""
     if promised := master.min_column_cost:
         least = min((column.cost for column in columns), default=math.inf)
-        if least < promised * (1 - 1e-12):
+        if least < promised * (1 - Tolerances.accuracy):
             raise ValueError(f"a column costs {least:g}, below min_column_cost={promised:g}")
 
 
