@@ -68,6 +68,7 @@ from .numerics.margin_loss import SoftMargin as SoftMargin
 from .numerics.simplex import minimize_on_simplex as minimize_on_simplex
 from .numerics.threads import blas_threads_for as blas_threads_for
 from .numerics.threads import one_blas_thread as one_blas_thread
+from .numerics.work_queue import share_work as share_work
 from .oracles.bounded import BoundedOracle as BoundedOracle
 from .oracles.candidates import CandidateOracle as CandidateOracle
 from .oracles.cascade import Cascade as Cascade

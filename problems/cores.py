@@ -6,9 +6,8 @@ outlives its `all_cores` block, which keeps `fork` safe.
 """
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,7 +23,10 @@ def all_cores() -> Iterator[None]:
     if hasattr(_local, "pool"):
         yield
         return
-    with mgen.one_blas_thread as _local.n_cores, ThreadPoolExecutor(_local.n_cores) as _local.pool:
+    with (
+        mgen.one_blas_thread as _local.n_cores,
+        ThreadPoolExecutor(_local.n_cores, initializer=_enter_job) as _local.pool,
+    ):
         try:
             yield
         finally:
@@ -41,45 +43,22 @@ def share(job: Callable[[Any], object], items: Iterable[Any], worthwhile: bool =
 
     A long job calls `mgen.raise_if_stopped()` now and then, which on a helper stands for Ctrl-C.
     """
-    queue = deque(items)
-    n_helpers = min(n_threads(), len(queue)) - 1 if worthwhile else 0
+    items = list(items)
+    n_helpers = min(n_threads(), len(items)) - 1 if worthwhile else 0
     if n_helpers < 1:
-        for item in queue:
+        for item in items:
             job(item)
         return
-
-    def work() -> None:
-        _local.pool = None
-        try:
-            while True:
-                try:
-                    item = queue.popleft()
-                except IndexError:
-                    return
-                job(item)
-                mgen.raise_if_stopped()
-        finally:
-            queue.clear()  # after an error, the others stop too
-
-    def help_out() -> None:
-        with mgen.stopped_by(stop):
-            work()
-
-    pool, stop, helpers = _local.pool, threading.Event(), []
+    pool = _local.pool
     try:
-        for _ in range(n_helpers):
-            helpers.append(pool.submit(help_out))
-        work()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    except BaseException:
-        queue.clear()
-        stop.set()
-        wait([helper for helper in helpers if not helper.cancel()])
-        raise
+        _enter_job()
+        mgen.share_work(job, items, pool, n_helpers, caller_works=True)
     finally:
         _local.pool = pool
+
+
+def _enter_job() -> None:
+    _local.pool = None
 
 
 def open_to_ctrl_c[Value](

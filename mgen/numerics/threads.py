@@ -18,6 +18,15 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _give_up_control() -> None:
+    """Let other threads set limits again.
+
+    threadpoolctl ignores every thread but the one that set a limit, until that one leaves a `with`.
+    """
+    with _blas().limit():
+        pass
+
+
 class _OneBlasThread:
     """A context with one BLAS thread. It yields the cores that this frees for the caller.
 
@@ -35,6 +44,7 @@ class _OneBlasThread:
                 libraries = _blas().lib_controllers
                 self._n_cores = min((each.num_threads or 1 for each in libraries), default=1)
                 self._limiter = _blas().limit(limits=1)
+                _give_up_control()
             self._users.append(threading.get_ident())
             return max(self._n_cores // len(set(self._users)), 1)
 
@@ -42,7 +52,7 @@ class _OneBlasThread:
         with self._lock:
             self._users.remove(threading.get_ident())
             if not self._users:
-                self._limiter.restore_original_limits()
+                self._lift()
 
     def after_fork(self) -> None:
         """Only the forking thread lives on, so no other holds the lock or will lift the limit."""
@@ -50,7 +60,11 @@ class _OneBlasThread:
         had_users = bool(self._users)
         self._users = [user for user in self._users if user == threading.get_ident()]
         if had_users and not self._users:
-            self._limiter.restore_original_limits()
+            self._lift()
+
+    def _lift(self) -> None:
+        self._limiter.restore_original_limits()
+        _give_up_control()
 
 
 one_blas_thread = _OneBlasThread()

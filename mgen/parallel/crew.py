@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 Job = Callable[[Any, int], Any]  # called with a part and its position
@@ -23,7 +22,7 @@ class Crew(ABC):
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """`[function(part, *arguments) for part in parts]`, computed where the parts are."""
-        results = self.run(_Call(function, arguments), range(self.n_parts))
+        results = self.run(lambda part, _: function(part, *arguments), range(self.n_parts))
         return [results[position] for position in range(self.n_parts)]
 
     def run(
@@ -51,12 +50,3 @@ class Crew(ABC):
     @abstractmethod
     def close(self) -> None:
         """Free what the workers hold. The executor stays open."""
-
-
-@dataclass
-class _Call:
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
-
-    def __call__(self, part: Any, position: int) -> Any:
-        return self.function(part, *self.arguments)

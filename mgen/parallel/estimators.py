@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Self
 
-from mgen.parallel.routes import dask_client
+from mgen.parallel.executors import dask_client
 
 
 class ExecutorMixin:

@@ -4,6 +4,7 @@ import io
 import pickle
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import cloudpickle
@@ -33,6 +34,24 @@ def pack(value: object, numbers: Mapping[int, int] | None = None) -> bytes:
     return file.getvalue()
 
 
+class PackingError(Exception):
+    """The value at `position` does not pickle, for the reason `error`."""
+
+    def __init__(self, position: int, error: Exception) -> None:
+        self.position, self.error = position, error
+
+
+def pack_all(values: Mapping[int, object]) -> bytes:
+    """As `pack`, but a failure is a `PackingError`, which says what value is at fault."""
+    try:
+        return pack(values)
+    except Exception as error:
+        if len(values) > 1:
+            for position, value in values.items():
+                pack_all({position: value})
+        raise PackingError(min(values), error) from None
+
+
 def unpack(content: bytes, lasting: Mapping[int, object] | None = None) -> Any:
     """The reverse of `pack`, where `lasting` has the object for each number."""
     unpacker = _Unpacker(io.BytesIO(content))
@@ -44,37 +63,21 @@ def pack_error(error: BaseException) -> bytes:
     """The error with its type, its notes and its traceback as text, even if it does not pickle."""
     frames = "".join(traceback.format_tb(error.__traceback__))
     error.add_note(f"Traceback on the worker:\n{frames.rstrip()}")
-    notes = {"__notes__": error.__notes__}
-    attempts = (
-        error,
-        _Rebuilt(type(error), error.args, vars(error)),  # its __init__ may not take its args
-        _Rebuilt(type(error), (str(error),), notes),
-    )
-    for attempt in attempts:
-        try:
-            twin = unpack(content := pack(attempt))
-            if (type(twin), str(twin), twin.__notes__) == (
-                type(error),
-                str(error),
-                error.__notes__,
-            ):
+    kind, text, notes = type(error), str(error), {"__notes__": error.__notes__}
+    # An error's __init__ may not take its args, and its attributes may not pickle.
+    for attempt in (error, (kind, error.args, vars(error)), (kind, (text,), notes)):
+        with suppress(Exception):
+            twin = unpack_error(content := pack(attempt))
+            if (type(twin), str(twin), twin.__notes__) == (kind, text, error.__notes__):
                 return content
-        except Exception:
-            continue
-    return pack(_Rebuilt(RuntimeError, (f"{type(error).__name__}: {error}",), notes))
+    return pack((RuntimeError, (f"{kind.__name__}: {text}",), notes))
 
 
-class _Rebuilt:
-    """Unpickles as an error of this type, without a call of its __init__."""
-
-    def __init__(self, kind: type, arguments: tuple[Any, ...], attributes: dict[str, Any]) -> None:
-        self.contents = kind, arguments, attributes
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, self.contents
-
-
-def _rebuild(kind: Any, arguments: tuple[Any, ...], attributes: dict[str, Any]) -> BaseException:
+def unpack_error(content: bytes) -> BaseException:
+    """The reverse of `pack_error`."""
+    if isinstance(packed := unpack(content), BaseException):
+        return packed
+    kind, arguments, attributes = packed
     error = kind.__new__(kind)
     error.args = arguments
     vars(error).update(attributes)

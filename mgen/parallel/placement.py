@@ -9,8 +9,8 @@ from typing import Any
 from mgen.contracts.oracle import OracleLike, _FunctionOracle, as_oracle
 from mgen.contracts.questions import oracle_label
 from mgen.parallel.crew import Crew
-from mgen.parallel.remote import RemoteCrew
-from mgen.parallel.routes import DaskRoute, PoolRoute, dask_client, worker_count
+from mgen.parallel.executors import dask_client, worker_count
+from mgen.parallel.pools import PoolCrew
 from mgen.parallel.threads import ThreadCrew
 
 
@@ -36,7 +36,7 @@ class Placement:
 
 @contextmanager
 def placed(oracles: OracleLike | Sequence[OracleLike], executor: Any) -> Iterator[Placement | None]:
-    """Send oracles to the workers once, for many runs. This is `mgen.parallel.placement.placed`.
+    """Send oracles to the workers once, for many runs.
 
         with placed(oracles, executor) as workers:
             for master in masters:
@@ -75,7 +75,11 @@ def _crew(parts: Sequence[Any], names: Sequence[str], executor: Any) -> Crew:
     count, client = worker_count(executor), dask_client(executor)
     if isinstance(executor, ThreadPoolExecutor):
         return ThreadCrew(parts, executor, count)
-    return RemoteCrew(parts, names, DaskRoute(client) if client else PoolRoute(executor), count)
+    if client is None:
+        return PoolCrew(parts, names, executor, count)
+    from mgen.parallel.clusters import DaskCrew  # Dask is optional
+
+    return DaskCrew(parts, names, client, count)
 
 
 def _listed(oracles: OracleLike | Sequence[OracleLike]) -> list[Any]:

@@ -1,20 +1,17 @@
 """A crew of threads, which use the caller's own objects."""
 
-import threading
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, Future, wait
-from contextlib import nullcontext, suppress
+from concurrent.futures import Executor
+from contextlib import nullcontext
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
 from mgen.contracts.oracle import PricingOracle
-from mgen.interrupts import raise_if_stopped, stopped_by
+from mgen.interrupts import raise_if_stopped
 from mgen.numerics.threads import one_blas_thread
+from mgen.numerics.work_queue import share_work
 from mgen.parallel.crew import Crew, Job, Outcome
-
-_POLLING_SECONDS = 0.05
 
 
 class ThreadCrew(Crew):
@@ -31,47 +28,24 @@ class ThreadCrew(Crew):
         groups: dict[int, list[int]] = {}
         for position in positions:
             groups.setdefault(self._group_of[position], []).append(position)
-        queue, outcome = deque(groups.values()), Outcome({}, {})
-        n_tasks, stop = min(self._n_threads, len(groups)), threading.Event()
+        outcome, n_tasks = Outcome({}, {}), min(self._n_threads, len(groups))
 
-        def work() -> None:
-            with stopped_by(stop), suppress(IndexError):  # the queue is empty
-                while True:
-                    for position in queue.popleft():
-                        if stop.is_set() or position > min(list(outcome.errors), default=position):
-                            break
-                        try:
-                            outcome.results[position] = job(self._parts[position], position)
-                        except Exception as error:
-                            outcome.errors[position] = error
+        def run_group(group: list[int]) -> None:
+            for position in group:
+                raise_if_stopped()
+                if position > min(list(outcome.errors), default=position):
+                    return
+                try:
+                    outcome.results[position] = job(self._parts[position], position)
+                except Exception as error:
+                    outcome.errors[position] = error
 
-        # threadpoolctl heeds only one thread, so the caller's sets the limit for all.
         with one_blas_thread if n_tasks > 1 else nullcontext():
-            futures = []
-            try:
-                for _ in range(n_tasks):
-                    futures.append(self._executor.submit(work))
-                for future in futures:
-                    _await(future)
-            except BaseException:
-                # Solves on the threads end now. Other code cannot be stopped, and must leave its
-                # part before that is used again.
-                stop.set()
-                wait([future for future in futures if not future.cancel()])
-                raise
+            share_work(run_group, groups.values(), self._executor, n_tasks)
         return outcome
 
     def close(self) -> None:
         """Threads hold nothing between jobs."""
-
-
-def _await(future: Future[None]) -> None:
-    """`future.result()`, on a thread that may itself be a worker of an outer run."""
-    while True:
-        try:
-            return future.result(_POLLING_SECONDS)
-        except TimeoutError:
-            raise_if_stopped()
 
 
 def _groups(parts: Sequence[Any]) -> list[int]:

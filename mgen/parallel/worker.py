@@ -1,4 +1,4 @@
-"""What runs in a worker process. It keeps shares of the parts, and runs jobs on them."""
+"""What runs in a worker process. It caches shares of the parts, and runs jobs on them."""
 
 import multiprocessing
 import os
@@ -6,27 +6,26 @@ import threading
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from mgen.interrupts import interruptible, stopped_by
 from mgen.numerics.threads import one_blas_thread
-from mgen.parallel.packing import pack, pack_error, unpack
+from mgen.parallel.packing import PackingError, pack_all, pack_error, unpack
 
 
-@dataclass
-class Order:
+class Order(NamedTuple):
     """One task. It runs the job on one of the wanted shares, if its process holds any.
 
     Attributes
     ----------
     crew : str
     turn : int
-        Counts the crew's jobs. A share does each turn once.
+        Grows with each of the crew's jobs. A share does each turn once.
     job : bytes, or None to drop the shares
     lasting : dict
         The job's lasting objects by number. One that the shares have already is None.
     wanted : dict
-        For each share's key, the positions of the parts to use.
+        For each share's token, the positions of the parts to use.
     is_alone : bool
         The crew has one share, so BLAS may keep its threads.
     may_double : bool
@@ -41,18 +40,19 @@ class Order:
     lasting: dict[int, bytes | None]
     wanted: dict[int, list[int]]
     is_alone: bool
-    may_double: bool = False
+    may_double: bool = True
     pause: float = 0.0
 
 
-@dataclass
-class Reply:
-    """The key of the share that did the job, or None, and its packed results and errors."""
+class Reply(NamedTuple):
+    """The token of the share that did the job, or None, and its packed results or first error."""
 
-    key: int | None = None
+    token: int | None = None
+    process: int = 0
     results: bytes | None = None
-    errors: dict[int, bytes] = field(default_factory=dict)
-    unsent: int | None = None  # the position of a result that could not be packed
+    error: bytes | None = None
+    position: int = 0  # of the error
+    is_unsent: bool = False  # the error is that a result could not be packed
     is_vacant: bool = False  # this worker has no share of the crew
 
 
@@ -63,7 +63,6 @@ class _Share:
     parts: dict[int, Any] = field(default_factory=dict)
     lasting: dict[int, object] = field(default_factory=dict)
     turn: int = -1
-    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 _shares: dict[tuple[str, int], _Share] = {}
@@ -82,26 +81,25 @@ if hasattr(os, "register_at_fork"):
 def serve(order: Order, delivery: bytes | None) -> Reply:
     """Carry out an order. `delivery` holds the parts of its one wanted share."""
     with _lock:
-        own = {key: share for (crew, key), share in _shares.items() if crew == order.crew}
+        own = {token: share for (crew, token), share in _shares.items() if crew == order.crew}
         is_vacant = all(share.thread != threading.get_ident() for share in own.values())
         if delivery is not None and (is_vacant or order.may_double):
             (new,) = order.wanted
             own[new] = _shares[order.crew, new] = _Share(delivery)
-        key = next((k for k in own if k in order.wanted and own[k].turn < order.turn), None)
-        if key is not None:
-            own[key].turn = order.turn
+        token = next((k for k in own if k in order.wanted and own[k].turn < order.turn), None)
+        if token is not None:
+            own[token].turn = order.turn
             if order.job is None:
-                del _shares[order.crew, key]
-                return Reply(key)
-    if key is None:
+                del _shares[order.crew, token]
+                return Reply(token)
+    if token is None:
         time.sleep(order.pause)
         return Reply(is_vacant=is_vacant)
     stop = threading.Event()
 
     def work() -> Reply:
-        # The share is locked, since an abandoned job may still be running in another thread.
-        with own[key].lock, nullcontext() if order.is_alone else one_blas_thread, stopped_by(stop):
-            return _work(order, key, own[key])
+        with nullcontext() if order.is_alone else one_blas_thread, stopped_by(stop):
+            return _work(order, token, own[token])
 
     # HiGHS keeps a team of threads for each thread that calls it. A fork copies the team's record
     # but not its threads, so a MIP on the forked thread would wait for ever.
@@ -116,9 +114,9 @@ def _is_forked_thread() -> bool:
     )
 
 
-def _work(order: Order, key: int, share: _Share) -> Reply:
+def _work(order: Order, token: int, share: _Share) -> Reply:
     assert order.job is not None
-    reply, results, position = Reply(key), {}, min(order.wanted[key])
+    reply, results, position = Reply(token, os.getpid()), {}, min(order.wanted[token])
     try:
         share.lasting = {
             number: share.lasting[number] if number in share.lasting else unpack(content or b"")
@@ -127,22 +125,13 @@ def _work(order: Order, key: int, share: _Share) -> Reply:
         job = unpack(order.job, share.lasting)  # first, since its clock starts here
         if share.content is not None:
             share.parts, share.content = unpack(share.content), None
-        for position in order.wanted[key]:
+        for position in order.wanted[token]:
             results[position] = job(share.parts[position], position)
     except BaseException as error:  # Ctrl-C too, which would otherwise end a Dask worker
-        reply.errors[position] = pack_error(error)
-        return reply
+        return reply._replace(error=pack_error(error), position=position)
     try:
-        reply.results = pack(results)
-    except Exception as error:
-        reply.unsent = next((at for at, result in results.items() if not _packs(result)), position)
-        reply.errors[reply.unsent] = pack_error(error)
-    return reply
-
-
-def _packs(value: object) -> bool:
-    try:
-        pack(value)
-    except Exception:
-        return False
-    return True
+        return reply._replace(results=pack_all(results))
+    except PackingError as fault:
+        return reply._replace(
+            error=pack_error(fault.error), position=fault.position, is_unsent=True
+        )

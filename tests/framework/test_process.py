@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import pytest
 from signals import ctrl_c_after
+from threadpoolctl import threadpool_info
 
 import mgen
 from mgen.parallel import spread
@@ -187,3 +188,20 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert np.allclose(pool.apply_async(in_child).get(60), expected, rtol=1e-3)
 """
     assert python(program) == 0
+
+
+def test_any_thread_can_set_the_blas_limit_and_another_can_lift_it():
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    limit = mgen.one_blas_thread
+    with limit:  # the main thread must not keep control of BLAS after this
+        pass
+    before = counts()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(limit.__enter__).result()
+        assert counts() == {1}
+        with limit:
+            other.submit(limit.__exit__).result()
+            assert counts() == {1}
+        assert counts() == before
