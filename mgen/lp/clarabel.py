@@ -8,7 +8,7 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
-from mgen.contracts.arrays import Floats
+from mgen.contracts.arrays import Floats, Indices
 from mgen.interrupts import interruptible, raise_if_stopped
 
 # Up to this many rows and variables together, even a dense solve takes a fraction of a second,
@@ -42,6 +42,18 @@ def run_clarabel(
         raise_if_stopped()
         return solver.solve()
     cancelled = threading.Event()
-    if hasattr(solver, "set_termination_callback"):  # 0.10 has none, and runs on unheard
-        solver.set_termination_callback(lambda progress: cancelled.is_set())
+    solver.set_termination_callback(lambda progress: cancelled.is_set())
     return interruptible(solver.solve, cancelled.set)
+
+
+def one_sided(lower: Floats, upper: Floats) -> tuple[Indices, Floats, Floats, int]:
+    """lower ≤ v ≤ upper in Clarabel's form, which is signs · v[places] ≤ sides.
+
+    Returns places, signs, sides, and how many of the first hold with equality.
+    """
+    is_range = lower != upper
+    kinds = ~is_range, is_range & np.isfinite(lower), is_range & np.isfinite(upper)
+    equal, above, below = map(np.flatnonzero, kinds)
+    signs = np.repeat([1.0, -1.0, 1.0], [len(equal), len(above), len(below)])
+    sides = np.concatenate([upper[equal], -lower[above], upper[below]])
+    return np.concatenate([equal, above, below]), signs, sides, len(equal)

@@ -6,6 +6,7 @@ from scipy import sparse
 
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.master import ProximalTerm
+from mgen.lp.clarabel import one_sided, run_clarabel
 from mgen.lp.program import LinearProgram
 
 
@@ -32,28 +33,21 @@ def solve_proximal(
         ],
         format="csr",
     )
-    lower, upper = np.r_[region.row_lower, region.lower], np.r_[region.row_upper, region.upper]
-    equal = lower == upper
-    above, below = np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal
-
-    settings = clarabel.DefaultSettings()
-    settings.verbose, settings.time_limit = False, seconds
-    solution = clarabel.DefaultSolver(
+    places, signs, sides, n_equalities = one_sided(*region.limits)
+    solution = run_clarabel(
         sparse.diags_array(
             np.r_[np.zeros(n_variables), term.step * soft_units**2 / cost_unit], format="csc"
         ),
         np.r_[program.costs * units, term.center * soft_units] / cost_unit,
-        sparse.vstack([limited[equal], -limited[above], limited[below]], format="csc"),
-        np.r_[upper[equal], -lower[above], upper[below]],
-        [clarabel.ZeroConeT(equal.sum()), clarabel.NonnegativeConeT(above.sum() + below.sum())],
-        settings,
-    ).solve()
+        (sparse.diags_array(signs, format="csr") @ limited[places]).tocsc(),
+        sides,
+        [clarabel.ZeroConeT(n_equalities), clarabel.NonnegativeConeT(len(sides) - n_equalities)],
+        seconds,
+    )
     if solution.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
         return None
-    values, duals = np.array(solution.x)[:n_variables], np.zeros(len(lower))
-    multipliers = np.split(np.array(solution.z), np.cumsum([equal.sum(), above.sum()]))
-    for kind, sign, multiplier in zip((equal, above, below), (-1, 1, -1), multipliers, strict=True):
-        duals[kind] += sign * multiplier
+    values = np.array(solution.x)[:n_variables]
+    duals = np.bincount(places, -signs * solution.z, limited.shape[0])
     # An interior point never reaches zero, and an idle column has to look idle.
     values[np.abs(values) < 1e-7 * np.abs(values).max(initial=0.0)] = 0.0
     return values * units, duals[: len(row_units)] * cost_unit / row_units

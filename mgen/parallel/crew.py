@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 Job = Callable[[Any, int], Any]  # called with a part and its position
@@ -22,7 +23,7 @@ class Crew(ABC):
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """`[function(part, *arguments) for part in parts]`, computed where the parts are."""
-        results = self.run(lambda part, _: function(part, *arguments), range(self.n_parts))
+        results = self.run(partial(_call, function, arguments), range(self.n_parts))
         return [results[position] for position in range(self.n_parts)]
 
     def run(
@@ -50,3 +51,7 @@ class Crew(ABC):
     @abstractmethod
     def close(self) -> None:
         """Free what the workers hold. The executor stays open."""
+
+
+def _call(function: Callable[..., Any], arguments: tuple[Any, ...], part: Any, _: int) -> Any:
+    return function(part, *arguments)

@@ -63,6 +63,7 @@ class _Share:
     parts: dict[int, Any] = field(default_factory=dict)
     lasting: dict[int, object] = field(default_factory=dict)
     turn: int = -1
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 _shares: dict[tuple[str, int], _Share] = {}
@@ -95,11 +96,12 @@ def serve(order: Order, delivery: bytes | None) -> Reply:
     if token is None:
         time.sleep(order.pause)
         return Reply(is_vacant=is_vacant)
-    stop = threading.Event()
+    share, stop = own[token], threading.Event()
 
     def work() -> Reply:
-        with nullcontext() if order.is_alone else one_blas_thread, stopped_by(stop):
-            return _work(order, token, own[token])
+        # The share is locked, since an abandoned job may still be running in another thread.
+        with share.lock, nullcontext() if order.is_alone else one_blas_thread, stopped_by(stop):
+            return _work(order, token, share)
 
     # HiGHS keeps a team of threads for each thread that calls it. A fork copies the team's record
     # but not its threads, so a MIP on the forked thread would wait for ever.
@@ -132,6 +134,5 @@ def _work(order: Order, token: int, share: _Share) -> Reply:
     try:
         return reply._replace(results=pack_all(results))
     except PackingError as fault:
-        return reply._replace(
-            error=pack_error(fault.error), position=fault.position, is_unsent=True
-        )
+        content = pack_error(fault.error)
+        return reply._replace(error=content, position=fault.position, is_unsent=True)

@@ -13,7 +13,6 @@ from concurrent.futures.process import BrokenProcessPool
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from joblib.externals import loky
@@ -395,15 +394,10 @@ def test_a_job_that_was_left_behind_ends_before_the_next_begins(executor):
         assert crew.map(lambda seen: [*seen, "next"]) == [["slow", "next"]] * 2
 
 
-def test_a_dask_worker_that_retires_between_jobs_is_replaced(caplog):
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=2, processes=False, scheduler_kwargs=scheduler, **options) as two,
-        Client(two, set_as_default=False) as client,
-        spread([1, 2], client) as crew,
-    ):
+def test_a_dask_worker_that_restarts_between_jobs_is_replaced(dask, caplog):
+    with spread([1, 2], dask) as crew:
         assert crew.map(abs) == [1, 2]
-        client.retire_workers([min(client.nthreads())], close_workers=True)
+        dask.restart_workers([min(dask.nthreads())], timeout=60)
         assert crew.map(abs) == [1, 2]
     assert caplog.text.count("a worker has gone") == 1
+    dask.wait_for_workers(2, timeout=60)
