@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.nonzeros import Nonzeros
 from mgen.contracts.tolerances import Tolerances
-from mgen.frontends.conic_program import ACCURACY, ConicRegion, Objective, with_entries
+from mgen.frontends.conic_program import ACCURACY, ConicRegion, Objective
 from mgen.lp.clarabel import run_clarabel
 
 _TARGETS = 1e-11, 1e-8  # Clarabel's tolerance. The second is for where it breaks down at the first
@@ -54,13 +56,13 @@ class ConicSolver:
         self.region, self.is_scaled = region, sizes is not None
         self.sizes = np.ones(region.matrix.shape[1]) if sizes is None else sizes
         units = None if sizes is None else region.cones.units(region.terms(sizes))
-        self._transform = region.cones.transform(units)
-        self._matrix, self._sides = region.matrix, region.sides
+        self._transform, matrix = region.cones.transform(units), region.matrix
+        self._matrix = _compressed(matrix, matrix.values * self.sizes[matrix.columns])
+        self._sides = region.sides
         if self._transform is not None:
-            entries = region.matrix.data * self.sizes[region.entry_columns]
-            self._matrix = self._transform @ with_entries(region.matrix, entries)
-            self._matrix.sort_indices()
+            self._matrix = self._transform @ self._matrix
             self._sides = self._transform @ region.sides
+        self._matrix.sort_indices()
 
     def solve(
         self, objective: Objective, deadline: float = math.inf, enough: float = -math.inf
@@ -116,8 +118,9 @@ class ConicSolver:
         region, sizes = self.region, self.sizes
         cost_size = objective.size_at(sizes)
         unit = (cost_size or 1.0) / boost
+        quadratic, curvatures = objective.quadratic, objective.curvatures(sizes) / unit
         raw = run_clarabel(
-            with_entries(objective.quadratic, objective.curvatures(sizes) / unit),
+            _compressed(quadratic, curvatures * (quadratic.rows <= quadratic.columns)),
             objective.costs * sizes / unit,
             self._matrix,
             self._sides,
@@ -166,6 +169,14 @@ class ConicSolver:
 
     def _unscaled(self, multipliers: Floats) -> Floats:
         return multipliers if self._transform is None else multipliers @ self._transform
+
+
+def _compressed(pattern: Nonzeros, values: Floats) -> sparse.csc_array:
+    """The matrix with these values in that pattern, less the zeros."""
+    kept = values.nonzero()[0]
+    order = kept[pattern.columns[kept].argsort(kind="stable")]
+    starts = pattern.columns[order].searchsorted(np.arange(pattern.shape[1] + 1))
+    return sparse.csc_array((values[order], pattern.rows[order], starts), shape=pattern.shape)
 
 
 def _holds_without_noise(ray: Floats, is_proof: Callable[[Floats], Any]) -> bool:

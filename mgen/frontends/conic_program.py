@@ -1,12 +1,13 @@
 """A cone program as arrays, and the check of each claim about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from mgen.contracts.arrays import Floats
+from mgen.contracts.arrays import Floats, Indices
+from mgen.contracts.nonzeros import Nonzeros
 from mgen.contracts.tolerances import Tolerances, without_rounding
 from mgen.frontends.cones import Cones
 from mgen.lp.polyhedron import Polyhedron
@@ -23,7 +24,7 @@ _ORDINARY_SIDES = 1e-5, 1e5
 class Objective:
     """½ xᵀ quadratic x + costs · x + offset."""
 
-    quadratic: sparse.csc_array
+    quadratic: Nonzeros
     costs: Floats
     offset: float = 0.0
 
@@ -32,8 +33,7 @@ class Objective:
 
     def curvatures(self, sizes: Floats) -> Floats:
         """The stored entries of `quadratic`, with the variables in units of `sizes`."""
-        quadratic = self.quadratic
-        return quadratic.data * sizes[quadratic.indices] * sizes.repeat(np.diff(quadratic.indptr))
+        return self.quadratic.values * sizes[self.quadratic.rows] * sizes[self.quadratic.columns]
 
     def largest_terms(self, sizes: Floats) -> tuple[float, float]:
         """Of the linear and of the quadratic part, where the variables have these sizes."""
@@ -47,16 +47,28 @@ class Objective:
     @classmethod
     def linear(cls, costs: Floats) -> Objective:
         """costs · x."""
-        return cls(sparse.csc_array((len(costs), len(costs))), costs)
+        return cls(replace(Nonzeros.of_columns([], 0), shape=(len(costs), len(costs))), costs)
 
 
 @dataclass(frozen=True)
 class ConicRegion:
     """The points x for which sides − matrix @ x is in the cones."""
 
-    matrix: sparse.csc_array
+    matrix: Nonzeros
     sides: Floats
     cones: Cones
+
+    def extended(
+        self, n_variables: int, parts: list[Nonzeros], sides: Floats, n_equalities: int = 0
+    ) -> ConicRegion:
+        """With more variables, and more rows: Σ parts @ x ≤ sides, the first few with equality."""
+        below = [replace(part, rows=part.rows + len(self.sides)) for part in parts]
+        shape = len(self.sides) + len(sides), self.matrix.shape[1] + n_variables
+        return ConicRegion(
+            Nonzeros.joined([self.matrix, *below], shape),
+            np.concatenate([self.sides, sides]),
+            self.cones.extended(n_equalities, len(sides) - n_equalities),
+        )
 
     def contains(self, values: Floats, sizes: Floats) -> bool:
         """Whether each row holds, to the accuracy of its own terms. `sizes` are the variables'."""
@@ -69,10 +81,7 @@ class ConicRegion:
 
     def prices(self, duals: Floats) -> tuple[Floats, Floats]:
         """matrixᵀ duals, and the size of its terms."""
-        matrix = self.matrix
-        products, count = matrix.data * duals[matrix.indices], matrix.shape[1]
-        sums, terms = (np.bincount(self.entry_columns, x, count) for x in (products, abs(products)))
-        return sums.astype(float), terms.astype(float)  # without any entry they would be integers
+        return duals @ self.matrix, np.abs(duals) @ self._magnitudes
 
     def dual_bound(
         self, objective: Objective, values: Floats, duals: Floats, cost_sizes: Floats
@@ -117,8 +126,8 @@ class ConicRegion:
         further `outputs` are rows too, since only they may tie a variable to the others.
         """
         matrix, cones, sides = self.matrix, self.cones, np.abs(self.sides)
-        (n_rows, n_variables), entries = matrix.shape, self._magnitudes.data
-        totals = [np.bincount(places, entries) for places in (matrix.indices, self.entry_columns)]
+        (n_rows, n_variables), entries = matrix.shape, self._magnitudes.values
+        totals = [np.bincount(places, entries) for places in (matrix.rows, matrix.columns)]
         if outputs is not None:
             totals.append(np.bincount(outputs.indices, np.abs(outputs.data)))
         if (
@@ -127,10 +136,9 @@ class ConicRegion:
             and sides.max(initial=0.0) <= _ORDINARY_SIDES[1]
         ):
             return None
-        places = cones.owners, np.arange(n_rows)
-        merged = sparse.csr_array((np.ones(n_rows), places), (n_rows, n_rows)) @ self._magnitudes
+        merged = replace(self._magnitudes, rows=cones.owners[matrix.rows]).to_sparse()
         ties = [sparse.csr_array(objective.costs[None]), *([] if outputs is None else [outputs])]
-        stacked = sparse.csr_array(sparse.vstack([merged, objective.quadratic, *ties]))
+        stacked = sparse.csr_array(sparse.vstack([merged, objective.quadratic.to_sparse(), *ties]))
         upper = np.where(cones.is_linear, self.sides, np.bincount(cones.owners, sides, n_rows))
         row_lower, row_upper = np.full((2, stacked.shape[0]), [[-np.inf], [np.inf]])
         row_lower[:n_rows], row_upper[:n_rows] = np.where(cones.is_equality, upper, -np.inf), upper
@@ -141,21 +149,21 @@ class ConicRegion:
 
     def telling_sizes(self, values: Floats) -> Floats:
         """For each variable, the least size at which it would outweigh the rest of a row."""
-        rows, entries = self.matrix.indices, self._magnitudes.data
+        rows, entries = self.matrix.rows, self._magnitudes.values
         is_shared = (np.bincount(rows)[rows] > 1) & (entries > 0)
         sizes = np.full(len(values), np.inf)
         shares = self.terms(values)[rows[is_shared]] / entries[is_shared]
-        np.minimum.at(sizes, self.entry_columns[is_shared], shares)
+        np.minimum.at(sizes, self.matrix.columns[is_shared], shares)
         return np.where(sizes < np.inf, sizes, 0.0)
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """The limits that linear rows with a single entry set on each variable."""
         matrix, cones = self.matrix, self.cones
-        is_single = cones.is_linear & (np.bincount(matrix.indices, minlength=len(self.sides)) == 1)
-        chosen = is_single[matrix.indices]
-        rows, columns = matrix.indices[chosen], self.entry_columns[chosen]
-        entries = matrix.data[chosen]
+        is_single = cones.is_linear[matrix.rows] & (np.bincount(matrix.rows)[matrix.rows] == 1)
+        rows, columns, entries = (
+            x[is_single] for x in (matrix.rows, matrix.columns, matrix.values)
+        )
         limits, is_equality = self.sides[rows] / entries, cones.is_equality[rows]
         lower, upper = np.full((2, matrix.shape[1]), [[-np.inf], [np.inf]])
         np.maximum.at(lower, columns, np.where(is_equality | (entries < 0), limits, -np.inf))
@@ -163,17 +171,10 @@ class ConicRegion:
         return lower, upper
 
     @cached_property
-    def entry_columns(self) -> np.ndarray:
-        """The column of each stored entry."""
-        return np.arange(self.matrix.shape[1]).repeat(np.diff(self.matrix.indptr))
-
-    @cached_property
-    def _magnitudes(self) -> sparse.csc_array:
-        return with_entries(self.matrix, np.abs(self.matrix.data))
+    def _magnitudes(self) -> Nonzeros:
+        return abs(self.matrix)
 
 
-def with_entries(matrix: sparse.csc_array, entries: Floats) -> sparse.csc_array:
-    """The same pattern with other entries. SciPy's constructor would check the pattern again."""
-    twin = object.__new__(type(matrix))
-    vars(twin).update(vars(matrix), data=entries)
-    return twin
+def part_at(rows: Indices, columns: Indices, values: Floats | float) -> Nonzeros:
+    """Some entries of a matrix, which gets its shape when the parts are joined."""
+    return Nonzeros(rows, columns, np.full(len(rows), values), (0, 0))

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.nonzeros import Nonzeros
 from mgen.contracts.tolerances import Tolerances
 from mgen.frontends.cones import Cones
 from mgen.frontends.conic_program import ConicRegion, Objective
@@ -44,24 +45,22 @@ class Compiled:
         matrix.eliminate_zeros()
         copies = data[cp.settings.PARAM_PROB].var_id_to_col[copy.id] + np.arange(copy.size)
         links, signs = matrix.indices[matrix.indptr[copies]], matrix.data[matrix.indptr[copies]]
-        self._kept = kept = np.delete(np.arange(matrix.shape[1]), copies)
+        is_kept = ~np.isin(np.arange(matrix.shape[1]), copies)
+        self._kept = kept = np.flatnonzero(is_kept)
         matrix, own = matrix[:, kept].tocsr(), np.delete(np.arange(len(sides)), links)
         self._matrix, self._sides = matrix[own], Tolerances.with_infinities(sides[own])
         self._n_equalities = data["dims"].zero - copy.size
         spelled = matrix[links]
         spelled.data /= -signs.repeat(np.diff(spelled.indptr))
         self.outputs = AffineMap(spelled, sides[links] / signs)
-        quadratic = sparse.csc_array(data.get("P", (len(data["c"]),) * 2))
-        # The copy is in no term of the objective, so its rows and columns there are empty.
-        rows, starts = np.searchsorted(kept, quadratic.indices), np.delete(quadratic.indptr, copies)
+        quadratic = Nonzeros.of_sparse(sparse.csr_array(data.get("P", (len(data["c"]),) * 2)))
         self.objective = Objective(
-            sparse.csc_array((quadratic.data, rows, starts), shape=(len(kept), len(kept))),
+            quadratic.with_rows(is_kept).with_columns(is_kept),
             np.asarray(data["c"], dtype=float)[kept],
             float(self._inverse[-1][cp.settings.OFFSET]),
         )
-        self.objective.quadratic.sort_indices()
         for what, numbers in (
-            ("the objective or the cost", [quadratic.data, data["c"], [self.objective.offset]]),
+            ("the objective or the cost", [quadratic.values, data["c"], [self.objective.offset]]),
             ("a coefficient", [matrix.data, self.outputs.constants]),
             ("a constraint", [sides[np.isnan(sides)]]),
         ):
@@ -95,7 +94,7 @@ class Compiled:
             rotation = sparse.csr_array((signs, places))
             matrix, sides = rotation @ matrix, rotation @ sides
         cones = Cones(self._n_equalities, int(n_linear) - self._n_equalities, dims, pairs)
-        return ConicRegion(matrix.tocsc(), sides, cones)
+        return ConicRegion(Nonzeros.of_sparse(matrix), sides, cones)
 
     def polyhedron(self) -> Polyhedron:
         """The feasible set, if the problem was compiled for SciPy."""

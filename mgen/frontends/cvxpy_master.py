@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
-from mgen.contracts.arrays import Floats, Indices
+from mgen.contracts.arrays import Flags, Floats
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, SolveRequest
+from mgen.contracts.nonzeros import Nonzeros
 from mgen.contracts.result import Result
+from mgen.contracts.table import ColumnTable
 from mgen.contracts.tolerances import Tolerances
 from mgen.frontends.conic import ConicSolution, ConicSolver
-from mgen.frontends.conic_program import ACCURACY, ConicRegion, Objective, with_entries
+from mgen.frontends.conic_program import ACCURACY, ConicRegion, Objective, part_at
 from mgen.frontends.cvxpy_arrays import Compiled, affine_vector
 from mgen.frontends.cvxpy_parts import COMPLEX, check_parts
+from mgen.lp.clarabel import one_sided
 from mgen.masters.arguments import check_columns, check_costs, check_promises
 
 _NEGLIGIBLE = Tolerances.feasibility
@@ -64,51 +67,39 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
         self._n_rows = activity.size
         check_promises(self, may_be_negative=not problem.objective.expr.is_nonneg())
 
-        # Our rows are `activity − Σ weight · coefficients = 0` and `block total − Σ weight = 0`.
-        # The totals are variables, which follow the problem's own.
-        n_own, n_blocks = len(self._own.costs), len(self.blocks)
-        self._n_fixed = n_own + n_blocks
-        totals = sparse.eye_array(n_blocks, self._n_fixed, k=n_own, format="csc")
-        outputs = self._compiled.outputs
-        self._head = self._with_totals()
-        activities = _padded(outputs.matrix.tocsc(), self._n_rows, self._n_fixed)
-        self._fixed_part = sparse.vstack([self._head.matrix, activities, totals], format="csc")
-        self._fixed_part.sort_indices()
-        self._activity_magnitudes = abs(outputs.matrix)
-        self._fixed_sides = np.r_[self._head.sides, -outputs.constants, np.zeros(n_blocks)]
-        self._matrix = sparse.csc_array((self._n_rows + n_blocks, 0))
-        self._costs = np.zeros(0)
+        # The links are `activity − Σ weight · coefficients = 0` and `block total − Σ weight = 0`.
+        # The totals are variables, which follow the problem's own, and the weights follow them.
+        outputs, each = self._compiled.outputs, np.arange(len(self.blocks))
+        n_own, self._n_links = len(self._own.costs), self._n_rows + len(each)
+        self._n_fixed = n_own + len(each)
+        parts = Nonzeros.of_sparse(outputs.matrix), part_at(self._n_rows + each, n_own + each, 1.0)
+        self._links = Nonzeros.joined(parts, (self._n_links, self._n_fixed))
+        self._link_sides = np.r_[-outputs.constants, np.zeros(len(each))]
+        places, signs, sides, n_equalities = one_sided(
+            np.array([block.lower for block in self.blocks], dtype=float),
+            Tolerances.with_infinities([block.multiplicity for block in self.blocks]),
+        )
+        limits = part_at(np.arange(len(places)), n_own + places, signs)
+        self._head = self._compiled.conic_region().extended(
+            len(each), [limits], sides, n_equalities
+        )
+        self._table = ColumnTable(self.columns, self._n_rows)
         self._was_feasible = False
         self.add_columns(list(columns))
 
     def add_columns(self, columns: Sequence[Column]) -> None:
         check_columns(self, columns, "column", self._n_rows)
         check_costs(self, columns)
-        held = self._matrix
-        added = np.zeros((len(columns), held.shape[0]))
-        for position, column in enumerate(columns):
-            added[position, : self._n_rows] = column.dense(self._n_rows)
-            if self.blocks:
-                added[position, self._n_rows + column.block] = 1.0
-        # SciPy's hstack would take longer than a small solve.
-        places, rows = added.nonzero()
-        ends = held.nnz + np.count_nonzero(added, axis=1).cumsum()
-        parts = (held.data, added[places, rows]), (held.indices, rows), (held.indptr, ends)
-        shape = held.shape[0], held.shape[1] + len(columns)
-        self._matrix = sparse.csc_array(tuple(map(np.concatenate, parts)), shape=shape)
-        self._costs = np.r_[self._costs, [self._sign * column.cost for column in columns]]
-        self._magnitudes = with_entries(self._matrix, np.abs(self._matrix.data))
         super().add_columns(columns)
 
     def remove_columns(self, positions: Sequence[int]) -> None:
-        kept = np.delete(np.arange(len(self._costs)), list(positions))
-        self._matrix, self._costs = self._matrix[:, kept], self._costs[kept]
-        self._magnitudes = self._magnitudes[:, kept]
+        self._table.keep(~np.isin(np.arange(len(self.columns)), positions))
         super().remove_columns(positions)
 
     def solve(self, request: SolveRequest) -> MasterSolution[Duals]:
         deadline = request.deadline
-        whole, objective = self._phase_two(np.arange(len(self._costs)))
+        self._read_columns()
+        whole, objective = self._phase_two(self._matrix, self._costs)
         nearest = None if self._was_feasible else self._phase_one(whole, deadline)
         if nearest is None or not self._is_violated(nearest):
             solution = whole.solve(objective, deadline)
@@ -132,64 +123,47 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
         for variable in self.problem.variables():
             variable.value = None
 
-    def _with_totals(self) -> ConicRegion:
-        """The user's problem with one more variable for each block, held within its limits."""
-        own = self._compiled.conic_region()
-        lower = np.array([block.lower for block in self.blocks], dtype=float)
-        upper = Tolerances.with_infinities([block.multiplicity for block in self.blocks])
-        fixed, free = np.flatnonzero(lower == upper), np.flatnonzero(lower < upper)
-        capped = free[upper[free] < np.inf]
-        limited = len(self._own.costs) + np.r_[fixed, free, capped]
-        signs = np.repeat([1.0, -1.0, 1.0], [len(fixed), len(free), len(capped)])
-        shape = len(limited), self._n_fixed
-        limits = sparse.csc_array((signs, (np.arange(len(limited)), limited)), shape=shape)
-        widened = _padded(own.matrix, len(own.sides), self._n_fixed)
-        return ConicRegion(
-            sparse.vstack([widened, limits], format="csc"),
-            np.r_[own.sides, upper[fixed], -lower[free], upper[capped]],
-            own.cones.extended(len(fixed), len(free) + len(capped)),
-        )
+    def _read_columns(self) -> None:
+        """Set the weights' costs, and their entries in the links."""
+        table = self._table
+        counted = np.flatnonzero(table.blocks >= 0) if self.blocks else np.zeros(0, dtype=int)
+        parts = table.coefficients, part_at(self._n_rows + table.blocks[counted], counted, 1.0)
+        self._matrix = Nonzeros.joined(parts, (self._n_links, len(table)))
+        self._costs = self._sign * table.costs
 
-    def _region(self, matrix: sparse.csc_array) -> ConicRegion:
+    def _region(self, matrix: Nonzeros) -> ConicRegion:
         """The constraints with these columns. The last rows are the links, then weights ≥ 0."""
-        head, (n_links, n_weights) = self._head, matrix.shape
-        size = self._n_fixed + n_weights
-        # [[head, 0], [links, −matrix], [0, −I]], which SciPy's block_array is slow to build.
-        fixed, ends, places = self._fixed_part, matrix.indptr[1:], np.arange(n_weights)
-        values = np.insert(-matrix.data, ends, -1.0)
-        rows = np.insert(matrix.indices + len(head.sides), ends, fixed.shape[0] + places)
-        starts = np.append(fixed.indptr, fixed.nnz + ends + places + 1)
-        content = np.append(fixed.data, values), np.append(fixed.indices, rows), starts
-        return ConicRegion(
-            sparse.csc_array(content, shape=(fixed.shape[0] + n_weights, size)),
-            np.concatenate([self._fixed_sides, np.zeros(n_weights)]),
-            head.cones.extended(n_links, n_weights),
-        )
+        each = np.arange(matrix.shape[1])
+        parts = [
+            self._links,
+            part_at(matrix.rows, self._n_fixed + matrix.columns, -matrix.values),
+            part_at(self._n_links + each, self._n_fixed + each, -1.0),
+        ]
+        sides = np.concatenate([self._link_sides, np.zeros(len(each))])
+        return self._head.extended(len(each), parts, sides, self._n_links)
 
-    def _phase_two(self, chosen: Indices) -> tuple[ConicSolver, Objective]:
+    def _phase_two(self, matrix: Nonzeros, costs: Floats) -> tuple[ConicSolver, Objective]:
         """The problem over these columns."""
-        matrix = self._matrix if len(chosen) == len(self._costs) else self._matrix[:, chosen]
         region, own = self._region(matrix), self._own
-        costs = np.concatenate([own.costs, np.zeros(len(self.blocks)), self._costs[chosen]])
-        objective = Objective(_padded(own.quadratic, len(costs), len(costs)), costs, own.offset)
+        costs = np.concatenate([own.costs, np.zeros(len(self.blocks)), costs])
+        objective = Objective(replace(own.quadratic, shape=(len(costs),) * 2), costs, own.offset)
         return ConicSolver(region, region.likely_sizes(objective)), objective
 
     def _phase_one(self, whole: ConicSolver, deadline: float) -> ConicSolution:
         """Minimise the links' total violation, each in its own unit. The duals are a Farkas ray."""
-        slack = sparse.eye_array(self._matrix.shape[0])
-        region = self._region(sparse.hstack([self._matrix, slack, -slack], format="csc"))
+        (n_links, n_weights), each = self._matrix.shape, np.arange(2 * self._n_links)
+        slacks = part_at(each % n_links, n_weights + each, np.where(each < n_links, 1.0, -1.0))
+        matrix = Nonzeros.joined([self._matrix, slacks], (n_links, n_weights + len(each)))
         units = np.tile(self._link_units(whole.sizes), 2)
         sizes = np.r_[whole.sizes, units] if whole.is_scaled else None
-        costs = np.r_[np.zeros(len(whole.sizes)), 1 / units]
-        return ConicSolver(region, sizes).solve(Objective.linear(costs), deadline, ACCURACY)
+        violation = Objective.linear(np.r_[np.zeros(len(whole.sizes)), 1 / units])
+        return ConicSolver(self._region(matrix), sizes).solve(violation, deadline, ACCURACY)
 
     def _link_units(self, sizes: Floats) -> Floats:
         """The size of each activity and each block's total, where the variables have `sizes`."""
-        outputs, n_own = self._compiled.outputs, len(self._own.costs)
-        units = self._activity_magnitudes @ sizes[:n_own] + np.abs(outputs.constants)
-        units = np.concatenate([units, sizes[n_own : self._n_fixed]])
+        units = abs(self._links) @ sizes + np.abs(self._link_sides)
         if not units.all():  # an activity that is always zero
-            units = np.where(units > 0, units, self._magnitudes @ sizes[self._n_fixed :])
+            units = np.where(units > 0, units, abs(self._matrix) @ sizes[self._n_fixed :])
         return np.where(units > 0, units, 1.0)
 
     def _is_violated(self, nearest: ConicSolution) -> bool:
@@ -220,17 +194,17 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
         return MasterSolution(None, weights, self._duals(nearest, 0.0))
 
     def _duals(self, solution: ConicSolution, cost_weight: float) -> Duals:
-        links = solution.duals[len(self._head.sides) :][: self._matrix.shape[0]]
+        links = solution.duals[len(self._head.sides) :][: self._n_links]
         blocks = links[self._n_rows :]
         return Duals(links[: self._n_rows], cost_weight, blocks, solution.bound)
 
-    def _seems_idle(self, solution: ConicSolution) -> Any:
+    def _seems_idle(self, solution: ConicSolution) -> Flags:
         """Of a weight and its reduced cost, one tends to zero. This says where it is the weight."""
         n_links, n_weights = self._matrix.shape
         weights = (solution.values / solution.sizes)[self._n_fixed :][:n_weights]
         duals = solution.duals[len(self._head.sides) :]
         reduced_costs = duals[n_links:][:n_weights]
-        terms = self._magnitudes.T @ np.abs(duals[:n_links]) + reduced_costs
+        terms = np.abs(duals[:n_links]) @ abs(self._matrix) + reduced_costs
         return weights * terms <= reduced_costs * weights.max(initial=0.0)
 
     def _without_idle_columns(
@@ -243,18 +217,19 @@ class CvxpyMaster(MasterProblem[Column, Duals]):
             return solution, weights
         dropped = np.where(is_idle, weights, 0.0)
         units, costs = self._link_units(solution.sizes), np.abs(self._costs)
-        lost, used = (self._magnitudes @ part / units for part in (dropped, weights))
+        lost, used = (abs(self._matrix) @ part / units for part in (dropped, weights))
         if lost.max() <= _NEGLIGIBLE * used.max() and (
             costs @ dropped <= _NEGLIGIBLE * (costs @ weights + abs(solution.value))
         ):
             return solution, weights - dropped
-        kept = np.flatnonzero(~is_idle)
-        solver, objective = self._phase_two(kept)
+        solver, objective = self._phase_two(
+            self._matrix.with_columns(~is_idle), self._costs[~is_idle]
+        )
         sparser = solver.solve(objective, deadline)
         if sparser.value > solution.value + solution.error + _NEGLIGIBLE * abs(solution.value):
             return solution, weights
         weights = np.zeros(len(weights))
-        weights[kept] = sparser.values[self._n_fixed :].clip(min=0.0)
+        weights[~is_idle] = sparser.values[self._n_fixed :].clip(min=0.0)
         return sparser, weights
 
 
@@ -266,8 +241,3 @@ def _check_problem(problem: cp.Problem, activity: Any) -> None:
         raise ValueError("the master is not convex by CVXPY's rules (DCP)")
     if not {v.id for v in activity.variables()} & {v.id for v in problem.variables()}:
         raise ValueError("activity does not appear in the problem")
-
-
-def _padded(matrix: sparse.csc_array, n_rows: int, n_columns: int) -> sparse.csc_array:
-    starts = np.append(matrix.indptr, np.full(n_columns - matrix.shape[1], matrix.nnz))
-    return sparse.csc_array((matrix.data, matrix.indices, starts), shape=(n_rows, n_columns))

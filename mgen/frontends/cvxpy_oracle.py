@@ -18,17 +18,18 @@ from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import Priced, PricingOracle
 from mgen.contracts.tolerances import Tolerances
 from mgen.frontends.conic import ConicSolution, ConicSolver
-from mgen.frontends.conic_program import LEAST_SHARE, ConicRegion, Objective, with_entries
+from mgen.frontends.conic_program import LEAST_SHARE, ConicRegion, Objective, part_at
 from mgen.frontends.cvxpy_arrays import Compiled, affine_vector
 from mgen.frontends.cvxpy_parts import DISCRETE, check_parts, discrete_part
 from mgen.frontends.cvxpy_points import Points
 from mgen.lp.polyhedron import AffineMap, Polyhedron
 from mgen.oracles.mip import MipOracle, check_row_count, unbounded_error
+from mgen.oracles.wrapper import Wrapper
 
 logger = logging.getLogger("mgen")
 
 
-class CvxpyOracle(PricingOracle[Column, Duals]):
+class CvxpyOracle(Wrapper):
     """Prices over the points that satisfy CVXPY constraints.
 
     CVXPY compiles the problem once, and each call changes only the objective. HiGHS solves a
@@ -65,11 +66,15 @@ class CvxpyOracle(PricingOracle[Column, Duals]):
         solver = cp.SCIPY if is_linear else cp.CLARABEL
         compiled = Compiled(problem.objective.expr, problem.constraints, outputs, solver)
         self._points = points = Points(compiled, variables, cost, sign)
-        self._oracle: _Linear | _Conic = (
+        super().__init__(
             _Linear(compiled.polyhedron(), points)
             if is_linear
             else _Conic(compiled.conic_region(), points)
         )
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
 
     def price(self, duals: Duals) -> Priced[Column]:
         check_row_count(self.name, len(self._points.coefficients.constants), duals)
@@ -78,11 +83,7 @@ class CvxpyOracle(PricingOracle[Column, Duals]):
                 f"the cost of oracle {self.name} must be convex when the master minimises, and "
                 "concave when it maximises"
             )
-        return self._oracle.price(duals)
-
-    def revalidate(self, column: Column) -> Column | None:
-        """The column of the point in this one's payload, if the constraints allow that point."""
-        return self._oracle.revalidate(column)
+        return super().price(duals)
 
     def load(self, payload: Mapping[str, Any]) -> None:
         """Give the variables the values in a column's payload."""
@@ -92,15 +93,13 @@ class CvxpyOracle(PricingOracle[Column, Duals]):
 class _Linear(MipOracle):
     """The piecewise linear problem, for HiGHS."""
 
+    name = CvxpyOracle.__name__
+
     def __init__(self, region: Polyhedron, points: Points) -> None:
         self._points, objective = points, points.objective
         costs = sparse.csr_array(points.sign * objective.costs[None])
         cost = AffineMap(costs, np.array([points.sign * objective.offset]))
         super().__init__(region, cost, points.coefficients)
-
-    @property
-    def name(self) -> str:
-        return CvxpyOracle.__name__
 
     def column(self, values: Floats) -> Column:
         return self._points.column(values)
@@ -117,8 +116,10 @@ class _Linear(MipOracle):
         return found[0].payload if found else None
 
 
-class _Conic:
+class _Conic(PricingOracle[Column, Duals]):
     """Any other convex problem, for Clarabel."""
+
+    name = CvxpyOracle.__name__
 
     def __init__(self, region: ConicRegion, points: Points) -> None:
         self._points, self._transposed = points, points.coefficients.matrix.T.tocsr()
@@ -139,15 +140,10 @@ class _Conic:
         # interior point, so find the nearest point: min t with |x − stated| ≤ t · sizes.
         known = np.flatnonzero(~np.isnan(stated))
         sizes = np.fmax(np.abs(stated), LEAST_SHARE * sizes)
-        picks = sparse.eye_array(len(sizes), format="csr")[known]
-        radii = sparse.csr_array(-sizes[known, None])
-        around = ConicRegion(
-            sparse.block_array(
-                [[region.matrix, None], [picks, radii], [-picks, radii]], format="csc"
-            ),
-            np.r_[region.sides, stated[known], -stated[known]],
-            region.cones.extended(0, 2 * len(known)),
-        )
+        both, signs = np.tile(known, 2), np.repeat([1.0, -1.0], len(known))
+        rows, last = np.arange(len(both)), np.full(len(both), len(sizes))
+        parts = [part_at(rows, both, signs), part_at(rows, last, -sizes[both])]
+        around = region.extended(1, parts, signs * stated[both])
         distance = Objective.linear(np.r_[0 * sizes, 1.0])
         nearest = ConicSolver(around, np.r_[sizes, 1.0]).solve(distance)
         if nearest.value > Tolerances.claim / 10:
@@ -164,7 +160,7 @@ class _Conic:
         if solution.status == "unbounded":
             solution = self._solve(0.0, 0 * duals.rows, deadline)
             if solution.status == "solved":
-                raise unbounded_error(CvxpyOracle.__name__)
+                raise unbounded_error(self.name)
         if solution.status == "infeasible":
             return Priced([], reduced_cost_bound=math.inf)
         if solution.status != "solved":
@@ -183,7 +179,7 @@ class _Conic:
     def _solve(self, weight: float, rows: Floats, deadline: float) -> ConicSolution:
         own, constants = self._points.objective, self._points.coefficients.constants
         objective = Objective(
-            with_entries(own.quadratic, weight * own.quadratic.data),
+            replace(own.quadratic, values=weight * own.quadratic.values),
             weight * own.costs - self._transposed @ rows,
             weight * own.offset - float(rows @ constants),
         )

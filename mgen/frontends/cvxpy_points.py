@@ -38,7 +38,8 @@ class Points:
         self.coefficients = AffineMap(matrix[:n_rows], constants[:n_rows])
         self._entries = matrix[n_rows:]  # each row picks one of the solver's variables, or none
         # A variable that CVXPY added, such as t ≥ |x|, may cost more than it must.
-        is_costly = (self.objective.costs != 0) | (np.diff(self.objective.quadratic.indptr) > 0)
+        is_costly = self.objective.costs != 0
+        is_costly[self.objective.quadratic.rows] = True
         is_costly[self._entries.indices] = False
         self._cost = frozen(cost) if is_costly.any() else None
 

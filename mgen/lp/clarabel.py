@@ -27,15 +27,12 @@ def run_clarabel(
 ) -> Any:
     """Clarabel's solution of min ½ xᵀ quadratic x + costs · x, with sides − matrix @ x in `cones`.
 
-    `quadratic` is symmetric, or an upper triangle. `settings` are those of `DefaultSettings`.
+    `quadratic` holds only its upper triangle. `settings` are those of `DefaultSettings`.
     After `seconds` the status is MaxTime. Nothing is scaled or checked here.
     """
     options = clarabel.DefaultSettings()
     for name, value in {"verbose": False, "time_limit": max(seconds, 0.0), **settings}.items():
         setattr(options, name, value)
-    columns = np.arange(len(costs)).repeat(np.diff(quadratic.indptr))
-    if (quadratic.indices > columns).any():
-        quadratic = sparse.triu(quadratic, format="csc")
     # Clarabel holds the GIL while it takes in the problem, and releases it to solve.
     solver = clarabel.DefaultSolver(quadratic, costs, matrix, sides, list(cones), options)
     if sum(matrix.shape) <= _FEW:
