@@ -10,9 +10,11 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
+from signals import ctrl_c_at_call
 
 import mgen
 from mgen.frontends import conic
+from mgen.lp import proximal
 from mgen.lp.clarabel import run_clarabel
 
 UNITS = [1e-8, 1e-4, 1, 1e4, 1e8]
@@ -107,3 +109,11 @@ def test_ctrl_c_ends_a_long_solve():
     finally:
         timer.cancel()
     assert time.perf_counter() - sent[0] < 1
+
+
+def test_the_proximal_master_uses_the_call_that_ctrl_c_ends(monkeypatch):
+    oracle = mgen.CandidateOracle(1, np.random.default_rng(0).random((8, 200)), n_columns=1)
+    with ctrl_c_at_call(monkeypatch, proximal, "run_clarabel", 2):
+        result = mgen.solve(mgen.LinearMaster(np.ones(8)), oracle, stabilization=mgen.Proximal())
+    assert result.status == "interrupted"
+    assert result.objective is not None

@@ -201,3 +201,27 @@ def test_an_oracle_that_cannot_answer_says_so():
         mgen.CvxpyOracle(cost=0, coefficients=cp.square(x))
     with pytest.raises(ValueError, match="piecewise linear"):
         mgen.CvxpyOracle(cost=cp.norm(cp.Variable(2, integer=True)), coefficients=x)
+
+
+def patterns():
+    count = cp.Variable(3, integer=True, bounds=[0, 9])
+    return mgen.CvxpyOracle([np.array([5, 7, 11]) @ count <= 24], cost=1, coefficients=count)
+
+
+def test_a_linear_oracle_declares_and_obeys_what_its_mip_does():
+    oracle, demand = patterns(), [7, 5, 3]
+    assert (oracle.obeys_boxes, oracle.has_whole_costs) == (True, True)
+    found, expected = (
+        mgen.solve_integer(mgen.LinearMaster(demand), each, branching=mgen.VariableBranching())
+        for each in (oracle, mgen.KnapsackOracle([5, 7, 11], 24, cost=1))
+    )
+    assert (found.status, found.objective) == ("optimal", expected.objective)
+
+
+def test_a_conic_oracle_claims_no_bound_beside_a_row_that_it_does_not_price():
+    x = cp.Variable(2)
+    oracle = mgen.CvxpyOracle([cp.norm(x) <= 1], cost=0, coefficients=x)
+    row = mgen.Row(lambda column: column.coefficients[0] ** 2, upper=1)
+    assert not oracle.obeys_boxes
+    with pytest.raises(mgen.OracleError, match=r"CvxpyOracle .* did not price"):
+        oracle.price(mgen.Duals([3, 4], added_rows=[row], added_duals=[-1]))
