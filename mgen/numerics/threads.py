@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 # Below this, waking a thread costs more than it saves, and idle ones spin against other work.
 _FLOPS_WORTH_THREADS = 1e8
@@ -18,13 +18,11 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _give_up_control() -> None:
-    """Let other threads set limits again.
-
-    threadpoolctl ignores every thread but the one that set a limit, until that one leaves a `with`.
-    """
-    with _blas().limit():
-        pass
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas().lib_controllers, counts, strict=True):
+        library.set_num_threads(count)
+    # threadpoolctl would ignore all other threads from now on, and one of them may lift the limit.
+    OpenBLASController.clear_controlling_thread()
 
 
 class _OneBlasThread:
@@ -36,23 +34,21 @@ class _OneBlasThread:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users: list[int] = []
-        self._n_cores = 1
+        self._counts: list[int] = []  # each library's threads without the limit
 
     def __enter__(self) -> int:
         with self._lock:
             if not self._users:
-                libraries = _blas().lib_controllers
-                self._n_cores = min((each.num_threads or 1 for each in libraries), default=1)
-                self._limiter = _blas().limit(limits=1)
-                _give_up_control()
+                self._counts = [each.num_threads or 1 for each in _blas().lib_controllers]
+                _set_blas_threads([1] * len(self._counts))
             self._users.append(threading.get_ident())
-            return max(self._n_cores // len(set(self._users)), 1)
+            return max(min(self._counts, default=1) // len(set(self._users)), 1)
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users.remove(threading.get_ident())
             if not self._users:
-                self._lift()
+                _set_blas_threads(self._counts)
 
     def after_fork(self) -> None:
         """Only the forking thread lives on, so no other holds the lock or will lift the limit."""
@@ -60,11 +56,7 @@ class _OneBlasThread:
         had_users = bool(self._users)
         self._users = [user for user in self._users if user == threading.get_ident()]
         if had_users and not self._users:
-            self._lift()
-
-    def _lift(self) -> None:
-        self._limiter.restore_original_limits()
-        _give_up_control()
+            _set_blas_threads(self._counts)
 
 
 one_blas_thread = _OneBlasThread()

@@ -37,9 +37,13 @@ def share_work[Item](
         finally:
             queue.clear()  # after an error, the others stop too
 
+    def work_until_stopped() -> None:
+        with stopped_by(stop):
+            work()
+
     try:
         for _ in range(n_threads):
-            tasks.append(threads.submit(stopped_by(stop)(work)))
+            tasks.append(threads.submit(work_until_stopped))
         if caller_works:
             work()
         for task in tasks:
