@@ -381,3 +381,23 @@ for process in multiprocessing.active_children():
 assert found == {0: optimum}
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
+
+
+@on("fork", "dask")
+def test_a_job_that_was_left_behind_ends_before_the_next_begins(executor):
+    def slow(seen, _):
+        time.sleep(0.3)
+        seen.append("slow")
+
+    with spread([[], []], executor) as crew:
+        assert crew.run(slow, [0, 1], deadline=time.perf_counter() + 0.05) == {}
+        assert crew.map(lambda seen: [*seen, "next"]) == [["slow", "next"]] * 2
+
+
+def test_a_dask_worker_that_restarts_between_jobs_is_replaced(dask, caplog):
+    with spread([1, 2], dask) as crew:
+        assert crew.map(abs) == [1, 2]
+        dask.restart_workers([min(dask.nthreads())], timeout=60)
+        assert crew.map(abs) == [1, 2]
+    assert caplog.text.count("a worker has gone") == 1
+    dask.wait_for_workers(2, timeout=60)
