@@ -27,6 +27,7 @@ _MIP_OPTIONS: dict[str, Any] = {
     "mip_allow_restart": False,
 }
 _UNBOUNDED = (ModelStatus.kUnbounded, ModelStatus.kUnboundedOrInfeasible)
+_FAR = 1e9  # for a scaled side or bound
 _MOST_NODES = 500  # of a short search
 
 
@@ -86,7 +87,33 @@ class MixedIntegerProgram:
     def search(
         self, costs: Floats, cell: Polyhedron, deadline: float, gap: float, cutoff: float = math.inf
     ) -> Found | None:
-        """One run of HiGHS's MIP solver. Its points are not checked."""
+        """HiGHS's answer, whose points are not checked.
+
+        Beside a limit such as 1e15, its presolve can lose feasible points. So it first solves
+        without the far limits, which settles the matter unless they bind.
+        """
+        (lower, upper), units = cell.limits, np.concatenate(self._units)
+        is_far = np.array([-lower, upper]) / units > _FAR
+        if (is_far & np.isfinite([lower, upper])).any():
+            n_rows = len(cell.row_lower)
+            near = np.where(is_far, [[-np.inf], [np.inf]], [lower, upper])
+            (row_lower, row_upper), ends = near[:, :n_rows], near[:, n_rows:]
+            wider = cell.replace(
+                row_lower=row_lower, row_upper=row_upper, lower=ends[0], upper=ends[1]
+            )
+            found = self._run(costs, wider, deadline, gap, cutoff)
+            levels = (
+                [np.append(cell.nonzeros @ point, point) for point in found.points] if found else []
+            )
+            if found is not None and not any(
+                (np.array([lower - x, x - upper])[is_far] > 0).any() for x in levels
+            ):
+                return found
+        return self._run(costs, cell, deadline, gap, cutoff)
+
+    def _run(
+        self, costs: Floats, cell: Polyhedron, deadline: float, gap: float, cutoff: float
+    ) -> Found | None:
         model, unit = self._prepared(costs, cell)
         # Unlike an LP's, a MIP's time limit counts from the start of this run.
         model.setOptionValue("time_limit", max(deadline - time.perf_counter(), 0.0))

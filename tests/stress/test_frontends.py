@@ -328,3 +328,7 @@ def test_units_and_order_do_not_matter(family, record_property):
         record_property("outcome", ending)
     unanswered = [seed for seed, (ending, status) in endings.items() if ending != status]
     assert len(unanswered) <= 0.02 * len(endings), unanswered
+
+
+def test_bounds_of_1e15_do_not_mislead_the_presolve_of_highs():
+    assert outcome(pyomo_blocks, 24) == ("optimal", "optimal")
