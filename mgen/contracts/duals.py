@@ -95,6 +95,9 @@ class Duals:
 
     def column_cost(self, column: Column, block: int | None = None) -> float:
         """The reduced cost, with the added rows. Infinite if a decision forbids the column."""
+        if self._watch is not None:
+            self._watch.read.add("column_cost")
+            return self.unwatched.column_cost(column, block)
         block = self.block if block is None else block
         cost = self.own_cost(column, block)
         if not (self.added_rows or self.decisions):
@@ -126,7 +129,7 @@ class Duals:
             return np.zeros(n_variables)
         if self._watch is not None:
             self._watch.read.add("linear")
-        return batch[1].prices(self.unwatched_duals[batch[0]], self.block, n_variables)
+        return batch[1].prices(self.unwatched.added_duals[batch[0]], self.block, n_variables)
 
     def improves(self, column: Column) -> bool:
         """Whether the loop would add this column: it is new, and its reduced cost is negative."""
@@ -193,13 +196,15 @@ class Duals:
         return twin, watch.read
 
     @property
-    def unwatched_duals(self) -> Floats:
-        """`added_duals`, for mgen's own use: reading them here does not count as pricing them."""
-        return self.added_duals if self._watch is None else self._watch.fields["added_duals"]
+    def unwatched(self) -> Self:
+        """For mgen's own use: what is read from this copy does not count as read by the oracle."""
+        if self._watch is None:
+            return self
+        return self.replace(**(self._watch.fields | vars(self) | {"_watch": None}))
 
     def without(self, places: list[int]) -> Self:
         """A copy with zero duals on these added rows, which is watched as these are."""
-        duals = self.unwatched_duals.copy()
+        duals = self.unwatched.added_duals.copy()
         duals[places] = 0.0
         if self._watch is None:
             return self.replace(added_duals=duals)

@@ -71,7 +71,7 @@ class PricingOracle[ColumnT: Column, DualsT: Duals](ABC):
         """Whether `price` accounts for this generated row even if it does not read its dual.
 
         That is so where all of its columns have 0 there. Otherwise mgen sees whether `price` reads
-        `duals.added_duals`, itself or through `column_cost` or `variable_prices`.
+        `duals.added_duals` or `variable_prices`, or ranks by `column_cost` alone.
         """
         return False
 

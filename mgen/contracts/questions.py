@@ -51,18 +51,20 @@ def price_with_rows(oracle: PricingOracle[Any, Any], duals: Duals) -> Priced[Any
         return oracle.price(duals)
     watched, read = duals.watched()
     answer = oracle.price(watched)
-    # An oracle that reads no duals at all can be exact only by returning every column.
-    is_claim = isinstance(answer, Priced) and (
+    if not isinstance(answer, Priced) or not (
         answer.exact or answer.reduced_cost_bound is not None
-    )
-    has_read = "rows" in read or duals.has_own_fields
-    if is_claim and has_read and "added_duals" not in read:
-        missed = [r for r in undeclared if not ("linear" in read and type(r.coefficient) is Linear)]
-        if missed:
+    ):
+        return answer
+    # It searched by the own rows' duals if it read them, even if `column_cost` then judged the
+    # winner. One that reads no duals at all can be exact only by returning every column.
+    may_have_others = duals.has_own_fields or not len(duals.rows)
+    has_searched = "rows" in read or (may_have_others and "column_cost" not in read)
+    for row in undeclared if has_searched and "added_duals" not in read else ():
+        if not ("linear" in read and type(row.coefficient) is Linear):
             raise OracleError(
                 f"oracle {oracle.name} claims a bound, but did not price the generated row "
-                f"{missed[0]!r}. Rank columns by duals.column_cost(column), or subtract "
-                "duals.added_duals[k] * duals.added_rows[k].entry(column), or claim nothing"
+                f"{row!r}. Subtract duals.added_duals[k] * duals.added_rows[k].entry(column), or "
+                "rank by duals.column_cost(column) alone, without reading duals.rows"
             )
     return answer
 

@@ -13,7 +13,7 @@ from mgen.contracts.points import variables_of
 from mgen.contracts.row import Rows
 from mgen.contracts.table import ColumnTable
 from mgen.contracts.tolerances import Tolerances
-from mgen.integer.decisions import Count
+from mgen.integer.decisions import Count, Together
 from mgen.integer.integrality import (
     STRICTLY_WHOLE,
     WHOLE,
@@ -24,7 +24,13 @@ from mgen.integer.integrality import (
     is_nearly_whole,
 )
 from mgen.integer.node import Node, Range
-from mgen.integer.rules import BranchingRule, Fractional, RyanFoster, VariableBranching
+from mgen.integer.rules import (
+    BranchingRule,
+    Fractional,
+    RyanFoster,
+    VariableBranching,
+    require_counting,
+)
 from mgen.integer.search import Search
 from mgen.masters.linear import LinearMaster
 
@@ -43,6 +49,12 @@ class Brancher:
     def __init__(self, search: Search, rule: BranchingRule) -> None:
         self.search, self.rule = search, rule
         self._scores: dict[str, float] = {}
+        self._paired: set[int] = set()  # the rows of Ryan-Foster decisions
+
+    def confirm_rows(self) -> None:
+        """A pair was chosen by the columns of its time, and later ones may prove it wrong."""
+        if self._paired and isinstance(self.rule, RyanFoster):
+            require_counting(self.search.master, sorted(self._paired))
 
     def sides(self, node: Node, solution: Solution) -> Sides:
         """The children's decisions, the likeliest first."""
@@ -57,6 +69,8 @@ class Brancher:
                 raise
         chosen = offers[0] if len(offers) == 1 else self._strongest(node, solution, offers)
         for side in chosen:
+            if isinstance(side, Together):
+                self._paired |= {side.first, side.second}
             if not isinstance(side, Range):
                 _check_progress(side, solution, master, whole)
         return chosen

@@ -90,7 +90,9 @@ class Heuristics:
     def _dive(self, node: Node, relaxed: Relaxation) -> None:
         before = self._search.n_iterations
         dive(self._search, node, relaxed, self._avoided, self._hurry_at)
-        self._dive_iterations += self._search.n_iterations - before
+        if self._search.n_iterations > before:
+            self._dive_iterations += self._search.n_iterations - before
+            self._search.enter(node, math.inf, is_trial=True)  # a rule must see the whole blocks
 
     def _try_mip(self) -> None:
         """The user's heuristic, or else the restricted MIP."""

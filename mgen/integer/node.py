@@ -84,7 +84,8 @@ class Navigator:
         obey_limits: bool,
     ) -> None:
         self.master, self._obey_limits = master, obey_limits
-        self._given = {id(column): column for column in given}
+        self.given = [column for column in originals(given) if not column.is_unverified]
+        self._given = set(map(id, self.given))
         # Decisions act on original columns, and no solution may rest on an unverified one.
         held, wanted = master.columns, originals([*master.columns, *known])
         unfit = [k for k, c in enumerate(held) if c.is_unverified or isinstance(c, Aggregate)]

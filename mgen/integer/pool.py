@@ -29,7 +29,8 @@ class RowPool:
         self._master, self._separate, self._find_cuts = master, separate, cuts
         self._permanent = set(master.generated_rows)  # no callback here would find them again
         self._cuts: set[Row] = set()
-        self._resting: deque[Row] = deque(maxlen=_MOST_RESTING)
+        self._resting_cuts: deque[Row] = deque(maxlen=_MOST_RESTING)
+        self._resting_lazy: deque[Row] = deque()  # a callback need not give a row twice
         self._waiting: list[Row] = []  # for the running LP to end
         self._idle: dict[Row, int] = {}
 
@@ -51,13 +52,13 @@ class RowPool:
     def separate(self, candidate: Candidate) -> list[Row] | Rows:
         """The callback for the loop. The pool is asked first, since the user's may be slow."""
         assert self._separate is not None
-        return self._wake(candidate, False) or rows_from(self._separate, candidate)
+        return self._wake(candidate, self._resting_lazy) or rows_from(self._separate, candidate)
 
     def add_cuts(self, solution: Solution, incumbent: Solution | None) -> int:
         """Give the master the cuts that a converged LP's solution violates, and count them."""
         assert self._find_cuts is not None
         candidate = solution.candidate(self._master)
-        rows = self._wake(candidate, True) or violated(
+        rows = self._wake(candidate, self._resting_cuts) or violated(
             rows_from(self._find_cuts, candidate), candidate, self._master.table.n_rows
         )
         if incumbent is not None:
@@ -69,9 +70,16 @@ class RowPool:
     def admits(self, whole: Solution) -> bool:
         """Whether an integer solution passes `separate`. The rows that it fails are kept."""
         if self._separate is not None:
-            found = rows_from(self._separate, whole.candidate(self._master))
-            if broken := broken_rows(whole, self._master, found, VIOLATION):
-                self._waiting += broken
+            lazy = [row for row in self._waiting if row not in self._cuts]
+            if broken := broken_rows(
+                whole, self._master, Rows([*lazy, *self._resting_lazy]), VIOLATION
+            ):
+                self._resting_lazy = deque(row for row in self._resting_lazy if row not in broken)
+            else:
+                found = rows_from(self._separate, whole.candidate(self._master))
+                broken = broken_rows(whole, self._master, found, VIOLATION)
+            self._waiting += broken
+            if broken:
                 return False
         self._check_cuts(self.cuts, whole)
         return True
@@ -93,7 +101,9 @@ class RowPool:
         }
         if old := [row for row, count in self._idle.items() if count >= _LIFETIME]:
             self._master.remove_rows(old)
-            self._resting += old
+            for row in old:
+                (self._resting_cuts if row in self._cuts else self._resting_lazy).append(row)
+                del self._idle[row]
 
     def flush(self) -> bool:
         """Between two LPs, give the master the rows that wait. Says whether it lacked any."""
@@ -104,16 +114,16 @@ class RowPool:
         return bool(new)
 
     def close(self) -> None:
-        """Take the cuts out of the master, since its LP is no longer the user's with them."""
+        """Leave the master with every lazy row, and with no cut, which would change its LP."""
+        self._waiting += self._resting_lazy
+        self.flush()
         if cuts := self.cuts:
             self._master.remove_rows(cuts)
 
-    def _wake(self, candidate: Candidate, wants_cuts: bool) -> list[Row]:
-        resting = Rows(row for row in self._resting if (row in self._cuts) == wants_cuts)
-        woken = violated(resting, candidate, self._master.table.n_rows)
+    def _wake(self, candidate: Candidate, resting: deque[Row]) -> list[Row]:
+        woken = violated(Rows(resting), candidate, self._master.table.n_rows)
         for row in woken:
-            self._resting.remove(row)
-            self._idle.pop(row, None)
+            resting.remove(row)
         return woken
 
     def _check_cuts(self, cuts: Rows, whole: Solution) -> None:

@@ -1,8 +1,9 @@
 """One node's LP: a run of the loop, and what it gives."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from mgen.contracts.master import MasterSolution
 from mgen.contracts.oracle import PricingOracle
 from mgen.contracts.result import Status
 from mgen.contracts.row import Candidate
-from mgen.integer.integrality import Solution
+from mgen.integer.integrality import Solution, integer_variables
 from mgen.integer.node import Navigator, Node
 from mgen.loop.options import Options
 from mgen.loop.run import Run
+from mgen.loop.separation import along
 from mgen.masters.linear import LinearMaster
 
 
@@ -74,8 +76,9 @@ class NodeRun(Run[Column, Duals]):
         navigator: Navigator | None,
         is_strict: bool = False,
     ) -> None:
+        self.node, self._navigator = node, navigator
         super().__init__(master, oracles, options)
-        self.node, self._navigator, self._audit.is_strict = node, navigator, is_strict
+        self._audit.is_strict = is_strict
         self.fixed_cost = self._best.sign * sum(column.cost * n for column, n in node.fixed)
         self.upper = math.inf
 
@@ -111,13 +114,23 @@ class NodeRun(Run[Column, Duals]):
             self._navigator.note_use(solution.weights)
         return solution
 
-    def _completed(self, candidate: Candidate) -> Candidate:
-        return Candidate(
-            candidate.objective + self._best.sign * self.fixed_cost,
-            (*candidate.columns, *(column for column, _ in self.node.fixed)),
-            np.append(candidate.weights, [count for _, count in self.node.fixed]),
-            candidate.variables,
-        )
+    def _given_columns(self) -> Sequence[Column]:
+        return self.master.columns if self._navigator is None else self._navigator.given
+
+    def _candidates(self, solution: MasterSolution[Any]) -> Iterator[Candidate]:
+        candidates = super()._candidates(solution)
+        if solution.ray is not None:  # a callback may judge only integer values
+            (start, ray), master = solution.ray, cast(LinearMaster, self.master)
+            rounded, integers = np.array(start.variables), integer_variables(master)
+            rounded[integers] = rounded[integers].round()
+            candidates = chain(candidates, along(start._replace(variables=rounded), ray))
+        for candidate in candidates:
+            yield Candidate(
+                candidate.objective + self._best.sign * self.fixed_cost,
+                (*candidate.columns, *(column for column, _ in self.node.fixed)),
+                np.append(candidate.weights, [count for _, count in self.node.fixed]),
+                candidate.variables,
+            )
 
     def _incumbent(self) -> float:
         return self.upper - self.fixed_cost

@@ -141,6 +141,10 @@ class RyanFoster:
         if not scores.any():
             whole = node._replace(variables=node.variables * ~(node.variables % 1).any(axis=0))
             return VariableBranching()(whole)[:2]  # trials of rows cost more than they save
+        # A row that may stay empty is the likelier to be a side constraint, so it comes last.
+        is_needed = master.row_lower[rows] > 0
+        if (needed := scores * np.outer(is_needed, is_needed)).any():
+            scores = needed
         if self.priority is not None:
             scores *= np.outer(self.priority[rows], self.priority[rows])
         one, other = np.unravel_index(scores.argmax(), scores.shape)
@@ -172,6 +176,15 @@ def counting_rows(master: LinearMaster) -> Flags:
     is_ray = master.table.blocks[matrix.columns] < 0
     is_counting[matrix.rows[(matrix.values < 0) | (matrix.values % 1 != 0) | is_ray]] = False
     return is_counting
+
+
+def require_counting(master: LinearMaster, rows: list[int]) -> None:
+    """Raise ValueError if a row that a branching or a cut relies on has ceased to be counting."""
+    for row in np.array(rows, dtype=int)[~counting_rows(master)[rows]]:
+        raise ValueError(
+            f"row {row} was taken to be covered at most once, but a column has a negative or "
+            "fractional entry there. Name the partitioning rows with rows=[...]"
+        )
 
 
 def single_rows(master: LinearMaster, covering: bool = False) -> Flags:

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from mgen.contracts.coefficients import SubsetRow
 from mgen.contracts.row import Candidate, Row
-from mgen.integer.rules import chosen_rows, single_rows
+from mgen.integer.rules import chosen_rows, require_counting, single_rows
 from mgen.masters.linear import LinearMaster
 
 _LEAST_VIOLATION = 0.02
@@ -35,6 +35,10 @@ class SubsetRowCuts:
 
     def __call__(self, candidate: Candidate) -> list[Row]:
         master = self._master
+        held = [row.coefficient for row in master.generated_rows]
+        require_counting(
+            master, [k for each in held if isinstance(each, SubsetRow) for k in each.rows]
+        )
         rows = chosen_rows(single_rows(master), self._rows).nonzero()[0]
         pairs = candidate.expand()
         weights = np.array([weight for _, weight in pairs])

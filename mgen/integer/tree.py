@@ -44,7 +44,7 @@ class Tree:
         # By rounded bound, then by the number of later children on the way, then the newest first.
         self._open: list[tuple[float, int, int, Node]] = []
         self._order = itertools.count(0, -1)
-        self._detours = 0
+        self._detours = self._n_tries = 0
         self._current = -math.inf  # the bound of the node in hand
         self._closed = math.inf  # the least bound of those that are done with
 
@@ -75,6 +75,8 @@ class Tree:
                 self.is_branching = False
                 relaxed = search.relax(node)
                 self.n_nodes += 1
+                if self._brancher is not None:
+                    self._brancher.confirm_rows()
                 self._heuristics.at_node(node, relaxed, self.n_nodes)
         if self.obstacle and not search.is_cut_off(self.bound):
             yield from self._heuristics.as_last_resort(root)
@@ -133,7 +135,7 @@ class Tree:
         if plunges:
             return children[0]
         self._closed = min(self._closed, math.inf if children else relaxed.bound)
-        self._current = math.inf
+        self._current, self._n_tries = math.inf, 0
         if not self._open or search.is_cut_off(self._open[0][0]):
             return None
         self._current, self._detours, _, node = heapq.heappop(self._open)
@@ -164,9 +166,7 @@ class Tree:
                 return self._give_up(relaxed.message)
             return self._give_up("the oracles' answers do not prove a node's bound")
         # Rounding broke a row or raised the cost, so the LP's last digits matter.
-        if is_nearly_whole(solution, search.master) and (
-            search.pool.flush() or search.become_strict()
-        ):
+        if is_nearly_whole(solution, search.master) and self._may_try_again():
             return [node]
         if self._brancher is None:
             return self._give_up("pass a branching rule, or objective_step if costs are whole")
@@ -174,6 +174,12 @@ class Tree:
             return [node.child(side) for side in self._brancher.sides(node, solution)]
         except CannotBranchError as error:
             return self._give_up(str(error))
+
+    def _may_try_again(self) -> bool:
+        """Whether the same node would now be solved with more rows, or more strictly."""
+        self._n_tries += 1
+        has_rows = self.search.pool.flush() and self._n_tries <= _MOST_ROUNDS
+        return has_rows or self.search.become_strict()
 
     def _give_up(self, reason: str) -> list[Node]:
         self.obstacle = self.obstacle or reason

@@ -34,6 +34,7 @@ class Driver[ResultT: Outcome](ABC):
         now, limit = time.perf_counter(), options.time_limit
         self.deadline = math.inf if limit is None else now + limit
         self._started = now - self.seconds
+        self._log_level = logging.DEBUG if is_nested() else logging.INFO
 
     @abstractmethod
     def _step(self) -> Iteration:
@@ -47,7 +48,7 @@ class Driver[ResultT: Outcome](ABC):
     def _finish(self) -> None:
         """Called when the run has ended, in whatever way."""
         self.seconds = time.perf_counter() - self._started
-        logger.info("%s: %s", *self.ending or ())
+        logger.log(self._log_level, "%s: %s", *self.ending or ())
 
     def end(self, status: Status, message: str) -> None:
         """End the run, unless it has ended."""
@@ -108,5 +109,5 @@ class Driver[ResultT: Outcome](ABC):
         sides = objective, bound, relative_gap(objective, bound)
         record = Iteration(len(self.history) + 1, *sides, seconds=self.seconds, **counts)
         self.history.append(record)
-        logger.info("%s", record)
+        logger.log(self._log_level, "%s", record)
         return record

@@ -18,6 +18,7 @@ from mgen.contracts.oracle import OracleLike, Priced, as_oracles
 from mgen.contracts.questions import Holds, ask, oracle_label, would_add
 from mgen.contracts.tolerances import Tolerances
 from mgen.loop.bounds import estimated_bound, proven_bound
+from mgen.loop.given import GivenColumns
 from mgen.loop.options import Options
 from mgen.loop.priced import PricedColumns
 from mgen.stabilization.base import PricingRound
@@ -104,6 +105,7 @@ class Pricer:
             )
         self.master, self.options, self._holds, self._deadline = master, options, holds, deadline
         self.context: dict[str, float] = {}
+        self.given = GivenColumns(())
         self._least_weight = sum(block.lower for block in master.blocks)
         multiplicities = [block.multiplicity for block in master.blocks]
         self._has_free_weights = not multiplicities or math.inf in multiplicities
@@ -141,6 +143,7 @@ class Pricer:
         answers, priced = self._ask(duals, master_duals)
         in_use = _InUse(self.master, solution, total_weight)
         least, improving = self._sift(answers, priced, duals, in_use)
+        self.given.lower(least.proven, duals, is_guess=not ray and solution.objective is None)
         if duals.cost_weight != master_duals.cost_weight:
             least.proven[0] = -math.inf  # a ray with costs only finds columns
         bound, proof, is_provisional = self._bound(duals, least)

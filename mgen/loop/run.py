@@ -19,6 +19,7 @@ from mgen.loop.audit import Audit
 from mgen.loop.best import Best
 from mgen.loop.bundle import Bundle
 from mgen.loop.driver import Driver
+from mgen.loop.given import GivenColumns
 from mgen.loop.options import Options
 from mgen.loop.pricing import RAY_FACTORS, Pricer
 from mgen.loop.restart import Restart
@@ -82,6 +83,7 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
         self._restart.history, self._n_earlier = self.history, len(self.history)
         self._bundle = Bundle(master, options.max_columns)
         self._pricer = Pricer(master, oracles, options, self._bundle.holds, self.deadline)
+        self._pricer.given = GivenColumns(self._given_columns())
         self._stabilizer = choose_stabilizer(master, options.stabilization)
         self._best = Best(-1.0 if master.maximize else 1.0)
         self._termination = Termination(self._best, options)
@@ -90,6 +92,7 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
         )
         self._complements = Complements(options.min_improvement)
         self._last_duals: Any = None
+        self._last_separated = b""
         self._master_seconds = 0.0
 
     @property
@@ -123,6 +126,9 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
         self._pricer.close()
         self._tell_master()
         self._restart.save(self._best.columns, self._last_duals, is_final=True)
+
+    def _given_columns(self) -> Sequence[Column]:
+        return self.master.columns if self.master.piecewise_linear else ()  # others may move theirs
 
     def _tell_master(self) -> None:
         self.master.finish(self.result)
@@ -165,24 +171,34 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
         if self.options.separate is None or solution.objective is None or solution.is_elastic:
             return 0
         started, rows = time.perf_counter(), []
-        point = Candidate(
-            solution.objective, self.master.columns, solution.weights, solution.variables
-        )
-        for candidate in map(self._completed, along(*solution.ray) if solution.ray else [point]):
+        for candidate in self._candidates(solution):
             found = rows_from(self.options.separate, candidate)
             if rows := violated(found, candidate, len(solution.duals.rows)):
                 break
         self._pricer.seconds += time.perf_counter() - started
-        if rows:
-            self._bundle.add_rows(rows)
-            self._stabilizer = choose_stabilizer(self.master, self.options.stabilization)
-            if self._best.solution is not None and self._best.solution.is_elastic:
-                self._best.forget_solution()  # it was never separated
+        if not rows:
+            return 0
+        signature = b"".join(
+            map(np.ndarray.tobytes, (candidate.weights, np.asarray(candidate.variables)))
+        )
+        if signature == self._last_separated:  # the master took the violation for rounding
+            if self._audit.is_strict:
+                self.end(Status.STALLED, "the master cannot remove the violation of a lazy row")
+            self._audit.is_strict = True
+        self._last_separated = signature
+        self._bundle.add_rows(rows)
+        self._stabilizer = choose_stabilizer(self.master, self.options.stabilization)
+        if self._best.solution is not None and self._best.solution.is_elastic:
+            self._best.forget_solution()  # it was never separated
         return len(rows)
 
-    def _completed(self, candidate: Candidate) -> Candidate:
-        """As the user's callback gets it."""
-        return candidate._replace(columns=tuple(candidate.columns))
+    def _candidates(self, solution: MasterSolution[Any]) -> Iterator[Candidate]:
+        """What the user's callback gets, until it finds a violated row."""
+        if solution.ray is not None:
+            yield from along(*solution.ray)
+        elif solution.objective is not None:
+            columns = tuple(self.master.columns)
+            yield Candidate(solution.objective, columns, solution.weights, solution.variables)
 
     def _incumbent(self) -> float:
         return self._best.upper

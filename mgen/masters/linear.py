@@ -240,7 +240,7 @@ class LinearMaster(MasterProblem[Column, Duals]):
             solution.objective = None
         elif ray is not None:
             solution.objective = -self._sign * math.inf
-            solution.ray = point, self._candidate(ray, 0.0)
+            solution.ray = point._replace(columns=tuple(self.columns)), self._candidate(ray, 0.0)
         if request.proximal is not None and status != "unbounded":
             self._stabilize(solution, request.proximal, request.seconds_left)
         return solution

@@ -46,7 +46,7 @@ class BoundedOracle(PricingOracle[Column, Duals]):
         return isinstance(row.coefficient, Box)
 
     def price(self, duals: Duals) -> Priced[Column]:
-        size, decisions = self.n_variables(duals), duals.decisions
+        size, decisions = self.n_variables(duals.unwatched), duals.decisions
         lower, upper = np.full(size, -np.inf), np.full(size, np.inf)
         if decisions.limits is not None and self.obeys_limits:
             upper[:] = self.useful_limits(decisions.limits)
@@ -62,18 +62,19 @@ class BoundedOracle(PricingOracle[Column, Duals]):
         for variable, least, most in narrowings:
             lower[variable] = max(lower[variable], least)
             upper[variable] = min(upper[variable], most)
-        if (lower > upper).any():
+        pairs = zip(boxes.members, rows, strict=True)
+        if (lower > upper).any() or any(row < 0 and not box.conditions for box, row in pairs):
             return Priced([], exact=True)
         if not boxes.members:
             return self.price_within(duals, lower, upper)
-        gains = np.append(duals.unwatched_duals[places], -np.inf)[rows]
+        gains = np.append(duals.unwatched.added_duals[places], -np.inf)[rows]
         return self.price_around(duals.without(places), lower, upper, boxes, gains)
 
     def price_around(
         self, duals: Duals, lower: Floats, upper: Floats, boxes: Boxes, gains: Floats
     ) -> Priced[Column]:
         """Price where a column in box k gains `gains[k]`, which is −inf for a forbidden box."""
-        cells, found = [(lower, upper)], []
+        cells, found, known = [(lower, upper)], [], duals.unwatched
         best, proven = 0.0, math.inf  # the least reduced cost found, and the least possible
         while cells:
             lower, upper = cells.pop()
@@ -90,13 +91,15 @@ class BoundedOracle(PricingOracle[Column, Duals]):
             answer = self.price_within(hopeful, lower, upper)
             if any(column.is_ray for column in answer.columns):
                 return answer
-            costs = np.array([hopeful.own_cost(column, duals.block) for column in answer.columns])
+            costs = np.array(
+                [hopeful.unwatched.own_cost(column, duals.block) for column in answer.columns]
+            )
             if len(costs):
-                table = ColumnTable(answer.columns, len(duals.rows))
-                if duals.unwatched_duals.any():  # on rows that count no box
+                table = ColumnTable(answer.columns, len(known.rows))
+                if known.added_duals.any():  # on rows that count no box
                     placed = [column.replace(block=duals.block) for column in answer.columns]
-                    table = ColumnTable(placed, len(duals.rows))
-                    costs -= duals.added_rows.worth(duals.unwatched_duals, table)
+                    table = ColumnTable(placed, len(known.rows))
+                    costs -= duals.added_rows.worth(known.added_duals, table)
                 contains = boxes.entries(table)
                 actual = costs + hoped - np.where(contains, gains[:, None], 0.0).sum(axis=0)
                 found += [answer.columns[place] for place in np.flatnonzero(actual < math.inf)]
@@ -136,13 +139,17 @@ def _for_block(
     for place, box in enumerate([*everything, *forbidden.members]):
         if box.block not in (None, block):
             continue
-        is_forbidden = place >= n_counted
+        # The variables are integers, and a box's neighbour starts at the next one.
+        conditions = tuple((k, np.ceil(low), np.floor(high)) for k, low, high in box.conditions)
+        if any(low > high for _, low, high in conditions):
+            continue
+        box, is_forbidden = Box(conditions), place >= n_counted
         if is_forbidden and len(box.conditions) == 1:
             variable, least, most = box.conditions[0]
             if least == -math.inf or most == math.inf:
                 ends = (most + 1, math.inf) if least == -math.inf else (-math.inf, least - 1)
                 narrowings.append((variable, *ends))
                 continue
-        boxes.append(box._replace(block=None))
+        boxes.append(box)
         rows.append(-1 if is_forbidden else place)
     return narrowings, Boxes(boxes), rows

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mgen.contracts.arrays import Floats, Indices
-from mgen.contracts.coefficients import Boxes
+from mgen.contracts.coefficients import Box, Boxes, Linear
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.oracle import Priced
 from mgen.contracts.points import Point
+from mgen.contracts.row import Row
 from mgen.contracts.tolerances import Tolerances
 from mgen.numerics.knapsack import add_up_lots, pack_by_table, split_into_lots, within_bounds
 from mgen.numerics.knapsack_branching import pack_by_branching
@@ -114,6 +115,9 @@ class KnapsackOracle(BoundedOracle):
         return list(
             map(Column, (self.cost + counts @ self.item_costs).tolist(), counts, strict=True)
         )
+
+    def prices(self, row: Row) -> bool:
+        return isinstance(row.coefficient, Box | Linear)
 
     def revalidate(self, column: Column) -> Column | None:
         """The same packing at today's cost, or None if it is not one of this knapsack."""

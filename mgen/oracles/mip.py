@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from mgen.contracts.arrays import Flags, Floats
+from mgen.contracts.coefficients import Box, Linear
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import Priced
+from mgen.contracts.row import Row
 from mgen.contracts.tolerances import Tolerances, without_rounding
 from mgen.lp import claims
 from mgen.lp.mip import Found, MixedIntegerProgram, ample_seconds, is_search_finite
@@ -91,6 +93,9 @@ class MipOracle(BoundedOracle):
         if values is None or values.shape != self._costs.shape:
             return None
         return None if claims.solution_fault(self.region, values) else self.column(values)
+
+    def prices(self, row: Row) -> bool:
+        return isinstance(row.coefficient, Box | Linear)
 
     def revalidate(self, column: Column) -> Column | None:
         return self.column_if_feasible(self.values_in(column.payload))

@@ -251,3 +251,78 @@ def test_an_oracle_reads_the_accuracy_and_the_incumbent():
     assert any(accuracy < np.inf for _, accuracy, _ in seen)
     in_nodes = [incumbent for is_node, _, incumbent in seen if is_node]
     assert OPTIMUM <= min(in_nodes) < np.inf
+
+
+def test_judging_only_the_winner_by_column_cost_is_not_pricing():
+    def naive(duals):
+        answer = best_of(COSTS, MATRIX)(duals)
+        return mgen.Priced([c for c in answer.columns if duals.column_cost(c) < 0], exact=True)
+
+    master = partitioning()
+    with pytest.raises(mgen.OracleError, match="did not price"):
+        mgen.solve_integer(master, naive, cuts=mgen.SubsetRowCuts(master))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_row_that_was_given_once_holds_for_ever(seed, monkeypatch):
+    monkeypatch.setattr(pool, "_LIFETIME", 1)
+    problem, given = TwoStage(seed), {}
+
+    def once(candidate):
+        (row,) = problem.benders(candidate)
+        key = row.variables.round(9).tobytes()
+        if key in given or row.variables @ candidate.variables > row.lower - 1e-6:
+            return []
+        given[key] = row
+        return [row]
+
+    master = problem.master()
+    assert mgen.solve_integer(master, [], separate=once).objective == pytest.approx(
+        problem.optimum()
+    )
+    assert set(master.generated_rows) == set(given.values())
+
+
+def test_a_lazy_row_with_a_tiny_side_ends_the_run():
+    master = mgen.LinearMaster(variables=[mgen.Variable(1), mgen.Variable(1, lower=1)])
+    result = mgen.solve(master, [], separate=lambda _: [mgen.Row(lower=1e-16, variables=[1, 0])])
+    assert (result.status, result.objective) == ("optimal", 1)
+
+
+def test_a_callback_for_integers_alone_can_bound_the_first_lp():
+    def at_integers(candidate):
+        return [] if candidate.variables[0] % 1 else [mgen.Row(lower=2, variables=[0, 1])]
+
+    variables = [mgen.Variable(1, [2], upper=3, integer=True), mgen.Variable(1, lower=-np.inf)]
+    master = mgen.LinearMaster([1], variables=variables)
+    assert mgen.solve_integer(master, [], separate=at_integers).objective == 3
+
+
+def test_a_rule_sees_the_blocks_as_given_after_a_dive():
+    def rule(node):
+        seen.append(node.master.blocks)
+        return mgen.VariableBranching()(node)
+
+    seen, blocks = [], (mgen.Block(9, minimum=0),)
+    mgen.solve_integer(
+        mgen.LinearMaster(np.ones(9), 1, blocks=blocks), candidates(), branching=rule
+    )
+    assert set(seen) == {blocks}
+
+
+@pytest.mark.parametrize("conditions", [(), ((0, 0.5, np.inf),), ((0, 0.5, 2.5), (1, -1, 0.5))])
+def test_a_knapsack_obeys_any_forbidden_box(conditions):
+    decisions = mgen.Decisions([mgen.Decision(forbidden=[mgen.Box(conditions)])])
+    duals = mgen.Duals(np.array([0.9, 0.7]), decisions=decisions)
+    packings = [mgen.Column(1, [a, b]) for a in range(3) for b in range(3) if 4 * a + 5 * b <= 10]
+    found = mgen.KnapsackOracle([4, 5], 10).price(duals).columns
+    assert all(decisions[0].allows(column) for column in found)
+    least = [min([0, *map(duals.column_cost, columns)]) for columns in (found, packings)]
+    assert least[0] == pytest.approx(least[1])
+
+
+@pytest.mark.parametrize("options", [{"blocks": 1}, {"initial_duals": [5]}])
+def test_a_starting_column_that_no_oracle_knows_counts_in_the_bound(options):
+    master = mgen.LinearMaster([1], columns=[mgen.Column(2, [1])], **options)
+    result = mgen.solve(master, best_of(np.array([5.0]), np.ones((1, 1))))
+    assert (result.status, result.objective, result.bound) == ("optimal", 2, 2)
