@@ -13,6 +13,10 @@ from mgen.contracts.tolerances import Tolerances
 
 MAX_DIMENSION = 4
 MAX_GRID_POINTS = 250_000
+_GRID_SIDES = {1: 257, 2: 33, 3: 13, 4: 7}  # by dimension
+_POINTS_PER_VARIABLE = 16
+# Active points this near each other, as a share of the box, stand for one point of tangency.
+_SAME_POINT = 1e-4
 
 
 class ForAll:
@@ -79,6 +83,12 @@ class ForAll:
         if not 0 < proof_tolerance < 1:
             raise ValueError(f"proof_tolerance must lie between 0 and 1, not {proof_tolerance!r}")
         self.proof_tolerance = proof_tolerance
+        self.has_proof = separate is not None or lipschitz is not None
+
+    def grid_side(self, n_variables: int) -> int:
+        """The points along each side of the search grid."""
+        enough = int((_POINTS_PER_VARIABLE * n_variables) ** (1 / self.dimension)) | 1
+        return self.grid or max(_GRID_SIDES[self.dimension], enough)
 
     def evaluate(
         self, points: Floats, n_variables: int, no_limit: float = -math.inf
@@ -137,6 +147,17 @@ class ForAll:
     def as_given(self, points: Floats) -> Floats:
         """Points of shape (k, dim) in the user's shape: (k,) on an interval."""
         return points[:, 0] if self.is_interval else points
+
+    def merged(self, points: Floats, multipliers: Floats) -> tuple[Floats, Floats]:
+        """Active points (k, dim) and their multipliers, with each cluster merged into its mean."""
+        if len(points) > 1:
+            near = np.abs(points[:, None] - points) <= _SAME_POINT * (self.high - self.low)
+            leaders = near.all(axis=2).argmax(axis=1)
+            if (leaders != np.arange(len(points))).any():
+                shares = (np.unique(leaders)[:, None] == leaders) * multipliers
+                multipliers = shares.sum(axis=1)
+                points = (shares / multipliers[:, None] @ points).clip(self.low, self.high)
+        return self.as_given(points), multipliers
 
     def __repr__(self) -> str:
         sides = [f"({low:g}, {high:g})" for low, high in zip(self.low, self.high, strict=True)]

@@ -8,18 +8,15 @@ import numpy as np
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.tolerances import Tolerances
 from mgen.semi_infinite.family import ForAll
-from mgen.semi_infinite.master import Trial
+from mgen.semi_infinite.master import Sample, Trial
 from mgen.semi_infinite.refine import lattice
 
-# By dimension: the points along a side of the search grid, and how much finer the check is.
-_SIDES = {1: 257, 2: 33, 3: 13, 4: 7}
-_FINER = {1: 8, 2: 4, 3: 3, 4: 2}
-_POINTS_PER_VARIABLE = 16
+_FINER = {1: 8, 2: 4, 3: 3, 4: 2}  # how much finer the check's grid is, by dimension
+_STARTING_POINTS_PER_VARIABLE = 8
 _AROUND = np.arange(-1, 2)
 _HUGE = 1e4  # as a ratio of two sides
-_VANISHED = (
-    0.1 * Tolerances.feasibility
-)  # a value this far below its function's largest is rounding
+# A value this far below its function's largest is rounding.
+_VANISHED = 0.1 * Tolerances.feasibility
 
 
 class Minima(NamedTuple):
@@ -59,9 +56,7 @@ class Grid:
 
     def __init__(self, family: ForAll, n_variables: int, side: int | None = None) -> None:
         dimension = family.dimension
-        enough = int((_POINTS_PER_VARIABLE * n_variables) ** (1 / dimension)) | 1
-        self.family = family
-        self.side = side or family.grid or max(_SIDES[dimension], enough)
+        self.family, self.side = family, side or family.grid_side(n_variables)
         shares = lattice(self.side, dimension)
         self.points = ((1 - shares) * family.low + shares * family.high).clip(
             family.low, family.high
@@ -84,16 +79,17 @@ class Grid:
         side = _FINER[self.family.dimension] * (self.side - 1) + 2
         return Grid(self.family, self.rows.shape[1], side)
 
-    def sample(self, count: int) -> Indices:
-        """About `count` evenly spread points, without those where A is zero but for rounding."""
-        dimension = self.family.dimension
+    def sample(self) -> Sample:
+        """Evenly spread points to start with, but none where A is zero but for rounding."""
+        dimension, count = self.family.dimension, _STARTING_POINTS_PER_VARIABLE * self.rows.shape[1]
         side = min(max(int(count ** (1 / dimension)) | 1, 3), self.side)
         chosen = np.rint(lattice(side, dimension) * (self.side - 1)).astype(int) @ self._strides
         sizes = np.abs(self.rows[chosen]).max(axis=1)
         is_contradiction = sizes == 0  # if b is positive
         if is_contradiction.any():
             is_contradiction &= self.sides[chosen] > _VANISHED * np.abs(self.sides).max()
-        return chosen[(sizes > _VANISHED * sizes.max()) | is_contradiction]
+        chosen = chosen[(sizes > _VANISHED * sizes.max()) | is_contradiction]
+        return Sample(self.points[chosen], self.rows[chosen], self.sides[chosen])
 
     def slack_at(self, trial: Trial, points: Floats) -> Floats:
         """The slack (k,) at any points (k, dim)."""

@@ -80,8 +80,8 @@ class DualMaster(MasterProblem[Cut, Trial]):
     ----------
     claim : Claim or None
         The last relaxation's answer.
-    trial : Trial or None
-        The last relaxation's solution or ray. None before the first, and if it is infeasible.
+    point : Trial or None
+        The last relaxation's solution, if it has one.
     bound : float
         The last relaxation's optimum, or −inf where its multipliers seem to prove none.
     """
@@ -98,7 +98,7 @@ class DualMaster(MasterProblem[Cut, Trial]):
         least_allowed: float,
     ) -> None:
         self.claim: Claim | None = None
-        self.trial: Trial | None = None
+        self.point: Trial | None = None
         self._costs, self._samples = costs, samples
         self._tolerance, self._least_allowed = tolerance, least_allowed
         self.bound = self._objective = -math.inf
@@ -140,7 +140,7 @@ class DualMaster(MasterProblem[Cut, Trial]):
             self._objective = objective
         self.claim, self.bound = answer, self._objective if answer.meets_costs else -math.inf
         self._multipliers, self._solved_with = multipliers, list(self.columns)
-        self.trial = None if answer.status == "infeasible" else trial
+        self.point = trial if answer.status == "optimal" else None
         fixed = self._ends[-1]
         return MasterSolution(
             objective, multipliers[fixed:], trial, multipliers[:fixed], check=lambda: answer.fault
@@ -152,8 +152,9 @@ class DualMaster(MasterProblem[Cut, Trial]):
         is_proven = self.claim and self.claim.status == "optimal" and not self.claim.fault
         return self._objective if is_proven else -math.inf
 
+    @property
     def ordinary_multipliers(self) -> Floats:
-        """Those of the ordinary constraints' rows."""
+        """The multipliers of the ordinary constraints' rows."""
         return self._multipliers[: self._ends[0]]
 
     def active(self, family: int) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """The oracle of a semi-infinite program: it finds the constraints that x violates."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from mgen.contracts.errors import OracleError
 from mgen.contracts.oracle import Priced, PricingOracle
 from mgen.semi_infinite.grid import Grid, Minima
 from mgen.semi_infinite.lipschitz import branch_and_bound, check_constants
-from mgen.semi_infinite.master import Cut, Trial
+from mgen.semi_infinite.master import Cut, DualMaster, Trial
 from mgen.semi_infinite.search import local_minima
 
 # Where to cut around an estimated point of tangency, in shares of the stretch that is violated.
@@ -31,25 +31,27 @@ class Separator(PricingOracle[Cut, Trial]):
 
     Attributes
     ----------
-    accepted : Accepted or None
-        The last x that has passed.
     has_ray : bool
         The last trial was a ray, and it passed.
     """
 
-    def __init__(
-        self,
-        n_variables: int,
-        grids: Sequence[Grid],
-        active: Callable[[int], tuple[Floats, Floats]],
-    ) -> None:
-        self.accepted: Accepted | None = None
-        self.has_ray = False
-        self._n_variables, self._grids, self._active = n_variables, grids, active
+    def __init__(self, grids: Sequence[Grid], master: DualMaster) -> None:
+        self._grids, self._master, self.has_ray = grids, master, False
+        self._accepted: Accepted | None = None
         self._finer: list[Grid] = []
         for grid in grids:
             if grid.family.lipschitz is not None:
                 check_constants(grid)
+
+    @property
+    def accepted(self) -> Accepted | None:
+        """The last x that passed, unless it has since failed the LP's check."""
+        claim, accepted = self._master.claim, self._accepted
+        if claim is not None and accepted is not None:
+            is_refuted = not claim.is_feasible and np.array_equal(claim.x, accepted.x)
+            if is_refuted or claim.status == "infeasible":
+                self._accepted = None
+        return self._accepted
 
     def price(self, duals: Trial) -> Priced[Cut]:
         self.has_ray, deadline = False, time.perf_counter() + duals.seconds_left
@@ -72,11 +74,11 @@ class Separator(PricingOracle[Cut, Trial]):
         bounds = [bound for _, bound in proofs if bound is not None]
         is_proven = len(bounds) == len(proofs)
         if duals.cost_weight == 0:
-            self.has_ray, self.accepted = True, None
+            self.has_ray, self._accepted = True, None
         else:
             violation = largest_violation([*checked, *(lowest for lowest, _ in proofs)])
             proven = max(*bounds, violation) if is_proven else None
-            self.accepted = Accepted(duals.x, violation, proven)
+            self._accepted = Accepted(duals.x, violation, proven)
         return Priced(exact=is_proven)
 
     def check(self, trial: Trial) -> list[Minima]:
@@ -87,14 +89,13 @@ class Separator(PricingOracle[Cut, Trial]):
 
     def _cuts(self, found: Sequence[Minima]) -> list[Cut]:
         cuts: list[Cut] = []
-        n_variables = self._n_variables
         for number, (grid, minima) in enumerate(zip(self._grids, found, strict=True)):
             points, slack, _ = minima.violated()
             if not len(points):
                 continue
-            points = points[slack.argsort()[: 2 * n_variables + 16]]
+            points = points[slack.argsort()[: 2 * grid.rows.shape[1] + 16]]
             if grid.family.dimension == 1:
-                extra = _near_tangencies(points[:, 0], *self._active(number))
+                extra = _near_tangencies(points[:, 0], *self._master.active(number))
                 points = np.concatenate([points, extra[:, None]])
             rows, sides = grid.evaluate(points)
             payloads = [(number, *point) for point in points.tolist()]

@@ -1,17 +1,14 @@
-"""The entry point: check the problem, and decide between unbounded and infeasible."""
+"""The entry point, which checks the problem."""
 
-import dataclasses
-import time
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mgen.contracts.arrays import Floats
-from mgen.contracts.result import Status
 from mgen.contracts.tolerances import Tolerances
 from mgen.loop.options import Options
+from mgen.numerics.threads import blas_threads_for
 from mgen.semi_infinite.exchange import Exchange
 from mgen.semi_infinite.family import ForAll
 from mgen.semi_infinite.ordinary import Ordinary
@@ -56,7 +53,6 @@ def solve_semi_infinite(
     **options
         See `Options`. `stabilization` is off unless you ask for it.
     """
-    started = time.perf_counter()
     costs = np.array(c, dtype=float, ndmin=1)
     if costs.ndim != 1 or not len(costs) or not np.isfinite(costs).all():
         raise ValueError(f"c must be a vector of finite numbers, not {c!r}")
@@ -73,30 +69,6 @@ def solve_semi_infinite(
             raise TypeError(f"solve_semi_infinite does not take `{name}`{hint}")
     settings = Options.from_keywords({"tolerance": tolerance, **options})
     ordinary = Ordinary(len(costs), A_ub, b_ub, A_eq, b_eq, bounds)
-
-    return _solve(Exchange(listed, ordinary, settings, started), costs, -1.0 if maximize else 1.0)
-
-
-def _solve(exchange: Exchange, costs: Floats, sign: float) -> SemiInfiniteResult:
-    result = exchange.solve(costs, sign)
-    if result.ray is None:
-        return result
-    # A ray makes the program unbounded only if the program is feasible.
-    feasible = exchange.find_feasible()
-    if feasible.status not in (Status.OPTIMAL, Status.CONVERGED):
-        return feasible
-    status, message = Status.UNBOUNDED, "x is feasible, and stays so along `ray`"
-    if (result.status, feasible.status) != (Status.UNBOUNDED, Status.OPTIMAL):
-        status = Status.STALLED
-        message = (
-            "it seems unbounded: no violation was found at x or along `ray`, but nothing proves "
-            "it. Add bounds, or give each ForAll an exact `separate`"
-        )
-    assert feasible.x is not None
-    return dataclasses.replace(
-        feasible,
-        status=status,
-        message=message,
-        objective=float(costs @ feasible.x),
-        ray=result.ray,
-    )
+    n_points = max(each.grid_side(len(costs)) ** each.dimension for each in listed)
+    with blas_threads_for(2 * n_points * len(costs)):
+        return Exchange(costs, -1.0 if maximize else 1.0, listed, ordinary, settings).to_the_end()
