@@ -7,13 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from mgen.contracts.arrays import Floats
+from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, SolveRequest
+from mgen.lp.claims import ACCURATE
 from mgen.margin.duals import margin_duals, starting_solution
-from mgen.margin.factored_subproblem import Subproblem
-from mgen.margin.gradient_weights import AllRows, GradientWeights
-from mgen.margin.multipliers import RowWeights, Working
+from mgen.margin.factored_subproblem import Smoothed, Subproblem
+from mgen.margin.gradient_weights import GradientWeights
+from mgen.margin.multipliers import RowWeights
 from mgen.matrices.rank_one import RankOne, factor_of, spectral_form
 from mgen.matrices.rows import MatrixRows
 from mgen.numerics.margin_loss import SoftMargin
@@ -116,7 +117,7 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
         edges = self._edges(vectors)
         if self._spread:
             gap = min(edges.max() - self._objective, 10 * request.accuracy)
-            gap = max(gap, 1e-12 * abs(self._edge)) or 1e-12 * self._spread
+            gap = max(gap, ACCURATE * abs(self._edge)) or ACCURATE * self._spread
             self._tune_step(float(edges.max()))
             self._factor = self._renewed_factor(vectors, edges)
         else:
@@ -220,13 +221,13 @@ class FactoredMarginMaster(MasterProblem[RankOne, Duals]):
         changes = [rows.at(vector[:, None]).values - margins for vector in vectors.T]
         return gains / np.maximum(np.square(changes) @ steps, 10 * np.abs(gains))
 
-    def _improve(self, gap: float, deadline: float, working: Working | AllRows) -> None:
+    def _improve(self, gap: float, deadline: float, working: Indices, smoothed: Smoothed) -> None:
         if time.perf_counter() >= deadline:
             return  # the factor in hand is feasible, and setting up a subproblem takes long
         # While many rows are working, it pays more to screen again than to go on.
-        is_few = len(working.rows) < 0.1 * self.rows.n_rows + 200
+        is_few = len(working) < 0.1 * self.rows.n_rows + 200
         n_centers = 8 if is_few and not self._is_struggling else 1
-        subproblem = Subproblem(self.rows, working, self._row_weights.center)
+        subproblem = Subproblem(self.rows, working, smoothed, self._row_weights.center)
         self._factor, self._was_solved = subproblem.solve(
             self._factor, gap, deadline, n_centers, self._relative_error, self._effort
         )

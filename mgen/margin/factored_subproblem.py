@@ -5,14 +5,17 @@ import time
 
 import numpy as np
 
-from mgen.contracts.arrays import Floats
-from mgen.margin.gradient_weights import AllRows
-from mgen.margin.multipliers import Working
+from mgen.contracts.arrays import Floats, Indices
+from mgen.lp.claims import ACCURATE
+from mgen.margin.gradient_weights import GradientRows
+from mgen.margin.multipliers import SmoothedRows
 from mgen.margin.preconditioner import Preconditioner
 from mgen.matrices.rows import MatrixRows
 from mgen.numerics.compiler import compiled
 from mgen.numerics.eigen import top_eigenpairs
 from mgen.numerics.lbfgs import LimitedMemoryBFGS
+
+type Smoothed = SmoothedRows | GradientRows
 
 # L-BFGS steps around one centre, and the steps after which no further centre is begun.
 _STEPS_PER_CENTER, _STEP_BUDGET = 30, 30
@@ -26,10 +29,11 @@ class Subproblem:
     2 (H − λI) L / ‖L‖². Under a smooth loss, its penalty of w takes the proximal term's place.
     """
 
-    def __init__(self, rows: MatrixRows, working: Working | AllRows, center: Floats) -> None:
-        is_screened = len(working.rows) < rows.n_rows
-        self.rows = rows.subset(working.rows) if is_screened else rows
-        self.smoothed = working.smoothed
+    def __init__(
+        self, rows: MatrixRows, working: Indices, smoothed: Smoothed, center: Floats
+    ) -> None:
+        is_screened = len(working) < rows.n_rows
+        self.rows, self.smoothed = rows.subset(working) if is_screened else rows, smoothed
         self._sum_at_center = rows.weighted_sum(center) if rows.is_dense else None
         # The sum stands for the screened rows, and already counts the working rows' centre.
         self._base = self._sum_at_center if is_screened else None
@@ -96,7 +100,7 @@ class Subproblem:
             )
         slack = -self._sum_at_center
         top = top_eigenpairs(self._sum_at_center, 1)[0][0]
-        slack.flat[:: len(slack) + 1] += top + gap + 1e-12 * np.abs(slack).max()
+        slack.flat[:: len(slack) + 1] += top + gap + ACCURATE * np.abs(slack).max()
         return Preconditioner(slack, left, right)
 
 

@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mgen.contracts.arrays import Floats
+from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
 from mgen.contracts.master import Block, MasterProblem, MasterSolution, SolveRequest
 from mgen.margin.duals import margin_duals, starting_solution
-from mgen.margin.multipliers import RowWeights, SmoothedRows, Working
+from mgen.margin.multipliers import RowWeights, SmoothedRows
 from mgen.margin.program import MarginProgram
 from mgen.numerics.margin_loss import SoftMargin
 from mgen.numerics.simplex import grown_weights, minimize_on_simplex
@@ -139,7 +139,8 @@ class SoftMarginMaster(MasterProblem[Column, Duals]):
             rows.lengthen(3.0 if 2 * self._slackness > edges.max() - edge else 1.0)
         gap = float(edges.max()) - self.loss.value(rows.margins)
         tolerance = 0.3 * min(gap, 10 * request.accuracy)
-        rows.advance(partial(self._improve, edges, tolerance, request.deadline), request.deadline)
+        improve = partial(self._improve, edges, tolerance, request.deadline)
+        rows.advance(improve, request.deadline, keep_capped=False)
 
         objective, edges = self.loss.value(rows.margins), self._held @ rows.center
         edge = float(self._weights @ edges)
@@ -147,12 +148,12 @@ class SoftMarginMaster(MasterProblem[Column, Duals]):
         self._keep(np.flatnonzero((self._weights > 0) | (edges > edge - self._slackness)).tolist())
         return MasterSolution(objective, self._weights, margin_duals(rows.center, edge))
 
-    def _improve(self, edges: Floats, tolerance: float, deadline: float, working: Working) -> None:
-        margins, smoothed = self._held, working.smoothed
-        if len(working.rows) < self.loss.n_rows:
-            margins = margins.take(working.rows, axis=1)
-        screened_edges = edges - margins @ smoothed.center
-        self._maximize(margins, screened_edges, smoothed, tolerance, deadline, _SCREENED_DAMPING)
+    def _improve(
+        self, edges: Floats, tolerance: float, deadline: float, rows: Indices, part: SmoothedRows
+    ) -> None:
+        margins = self._held.take(rows, axis=1) if len(rows) < self.loss.n_rows else self._held
+        screened_edges = edges - margins @ part.center
+        self._maximize(margins, screened_edges, part, tolerance, deadline, _SCREENED_DAMPING)
         self._rows.margins = self.margins
 
     def _maximize(

@@ -1,7 +1,6 @@
 """Row weights that are the gradient of a smooth loss, and so need no proximal term."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -34,13 +33,6 @@ class GradientRows:
         return _SHARE_LEFT * largest_rise
 
 
-class AllRows(NamedTuple):
-    """Stands in for `Working`."""
-
-    rows: Indices
-    smoothed: GradientRows
-
-
 class GradientWeights:
     """Stands in for `RowWeights`. Every row has a weight, and there is no step to choose."""
 
@@ -65,8 +57,8 @@ class GradientWeights:
         self.center, self.penalty = whole.weights(self.margins), whole.distance
 
     def advance(
-        self, improve: Callable[[AllRows], None], deadline: float, keep_capped: bool = False
+        self, improve: Callable[[Indices, GradientRows], None], deadline: float, keep_capped: bool
     ) -> None:
         """Have the master improve its solution on all rows, and take the weights there."""
-        improve(AllRows(np.arange(self.loss.n_rows), GradientRows(self.loss)))
+        improve(np.arange(self.loss.n_rows), GradientRows(self.loss))
         self.follow_margins()

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -42,13 +41,6 @@ class SmoothedRows:
     def negligible_rise(self, relative_error: float, largest_rise: float) -> float:
         """The rise that a solve may leave: a share of the proximal term (Rockafellar)."""
         return relative_error * self.distance
-
-
-class Working(NamedTuple):
-    """The rows whose weights may move, and their part of the problem."""
-
-    rows: Indices
-    smoothed: SmoothedRows
 
 
 class RowWeights:
@@ -100,13 +92,13 @@ class RowWeights:
         return np.flatnonzero((self.center > 0) & (self.center < self.loss.caps))
 
     def advance(
-        self, improve: Callable[[Working], None], deadline: float, keep_capped: bool = False
+        self, improve: Callable[[Indices, SmoothedRows], None], deadline: float, keep_capped: bool
     ) -> None:
         """Have the master improve its solution, and move the centre to the weights that it gives.
 
-        `improve` maximises over the working rows, and then sets `margins` for all rows. It may
-        move the working rows' centre on the way. With `keep_capped`, only rows of weight 0 are
-        screened out.
+        `improve(rows, smoothed)` maximises over the working rows, whose weights may move, and then
+        sets `margins` for all rows. It may move the working rows' centre on the way. With
+        `keep_capped`, only rows of weight 0 are screened out.
         """
         steps, caps = self.steps, self.loss.caps
         whole = SmoothedRows(self.center, steps, caps, self.threshold)
@@ -118,7 +110,7 @@ class RowWeights:
                 is_working[:] = True
             rows = np.flatnonzero(is_working)
             part = SmoothedRows(self.center[rows], steps[rows], caps[rows], whole.threshold)
-            improve(Working(rows, part))
+            improve(rows, part)
             whole.center, whole.threshold = self.center.copy(), part.threshold
             whole.center[rows], whole.total = part.center, 1.0
             weights = whole.weights(self.margins)

@@ -85,7 +85,7 @@ class ConvexHullMaster(MasterProblem[Column, Duals]):
             size = float(np.abs(self._slopes(weights)).max())
             is_first = request.accuracy == np.inf
             wanted = Tolerances.optimality * size if is_first else 0.1 * request.accuracy
-            accuracy = max(wanted, 1e-15 * size)
+            accuracy = max(wanted, 0.1 * Tolerances.rounding * size)
             weights = minimize_on_simplex(
                 self._slopes, self._curvature, weights, accuracy, request.deadline
             )

@@ -4,7 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mgen.contracts.arrays import Floats
+from mgen.contracts.tolerances import Tolerances
 from mgen.numerics.compiler import compiled
+
+_SUM_ROUNDING = 10 * Tolerances.rounding  # of weights that sum to at most one
 
 
 class SoftMargin:
@@ -77,7 +80,7 @@ def proximal_weights(
             weight = weight if weight < cap else cap
             weights[row] = weight
             mass += weight
-        if abs(mass - total) <= 1e-13:
+        if abs(mass - total) <= _SUM_ROUNDING:
             break
         if mass < total:
             low = threshold

@@ -7,6 +7,7 @@ import numpy as np
 from mgen.contracts.arrays import Floats
 from mgen.contracts.tolerances import Tolerances
 from mgen.interrupts import raise_if_stopped
+from mgen.lp.claims import ACCURATE
 from mgen.semi_infinite.grid import Grid, Minima
 from mgen.semi_infinite.master import Trial
 
@@ -64,7 +65,7 @@ def check_constants(grid: Grid) -> None:
             f"column of A and one for b. It has shape {family.lipschitz.shape}"
         )
     values = np.column_stack([grid.rows, grid.sides])
-    rounding = 1e-12 * np.abs(values).max(axis=0)
+    rounding = ACCURATE * np.abs(values).max(axis=0)
     values = values.reshape((grid.side,) * family.dimension + (-1,))
     for axis, step in enumerate((family.high - family.low) / (grid.side - 1)):
         change = np.abs(np.diff(values, axis=axis)).reshape(-1, n_variables + 1).max(axis=0)
