@@ -1,6 +1,7 @@
 """How mgen creates and runs a HiGHS model."""
 
 import threading
+import time
 from functools import partial
 from typing import Any
 
@@ -75,20 +76,30 @@ def without_noise(numbers: Any) -> Floats:
     return numbers
 
 
+def solution_of(model: highspy.Highs) -> tuple[Floats, Floats]:
+    """The variables' values and the rows' duals, without noise."""
+    solution = model.getSolution()
+    values = solution.col_value
+    both = without_noise(values + solution.row_dual)  # two lists
+    return both[: len(values)], both[len(values) :]
+
+
 def check(status: highspy.HighsStatus, what: str) -> None:
     """HiGHS reports a refused change only through its return value."""
     if status == highspy.HighsStatus.kError:
         raise MasterError(f"HiGHS refused {what}")
 
 
-def run(model: highspy.Highs, seconds: float) -> highspy.HighsModelStatus:
+def run(model: highspy.Highs, deadline: float) -> highspy.HighsModelStatus:
     """Solve an LP from its kept basis, and from nothing if that fails.
 
-    Returns optimal, infeasible, unbounded, or "unbounded or infeasible". Raises TimeoutError when
-    `seconds` run out.
+    Returns optimal, infeasible, unbounded, or "unbounded or infeasible". Raises TimeoutError at
+    the `time.perf_counter()` deadline.
     """
     # An LP's time limit is compared with a clock that adds up over all runs of the model.
-    model.setOptionValue("time_limit", model.getRunTime() + seconds)
+    model.setOptionValue(
+        "time_limit", model.getRunTime() + max(deadline - time.perf_counter(), 0.0)
+    )
     _run_lp(model)
     status = model.getModelStatus()
     for method in (DUAL_SIMPLEX, PRIMAL_SIMPLEX):

@@ -19,18 +19,18 @@ class Method:
         self.n_new = 0
         self._pivots_a_column = 0.0
 
-    def run(self, model: highspy.Highs, n_rows: int, seconds: float) -> highs.ModelStatus:
+    def run(self, model: highspy.Highs, n_rows: int, deadline: float) -> highs.ModelStatus:
         """As `highs.run`."""
         n_new, self.n_new = self.n_new, 0
         if n_rows < _FEWEST_ROWS or n_new <= _FEWEST_NEW_A_ROW * n_rows:
-            return highs.run(model, seconds)
+            return highs.run(model, deadline)
         if n_new * self._pivots_a_column <= n_rows:
-            status = highs.run(model, seconds)
+            status = highs.run(model, deadline)
             self._pivots_a_column = model.getInfo().simplex_iteration_count / n_new
             return status
         self._pivots_a_column *= 0.95  # so that the simplex method gets another try
         model.setOptionValue("solver", "ipm")
         try:
-            return highs.run(model, seconds)
+            return highs.run(model, deadline)
         finally:
             model.setOptionValue("solver", "choose")

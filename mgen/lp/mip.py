@@ -112,14 +112,14 @@ class MixedIntegerProgram:
         try:
             model, unit = self._prepared(costs, cell)
             self._model = None
-            status = highs.run(model, max(deadline - time.perf_counter(), 0.0))
+            status = highs.run(model, deadline)
         except MasterError:
             return solve_checked(cell, costs, deadline)
-        self._model, solution = model, model.getSolution()
+        self._model = model
         if status == ModelStatus.kOptimal:
-            values = highs.without_noise(solution.col_value)[:-1] * self._units.variables
-            duals = highs.without_noise(solution.row_dual) * unit / self._units.rows
-            answer = LinearSolution("optimal", values.clip(cell.lower, cell.upper), duals)
+            (row_units, units), (values, duals) = self._units, highs.solution_of(model)
+            values, duals = cell.rounded(values[:-1] * units), duals * unit / row_units
+            answer = LinearSolution("optimal", values, duals)
             if not answer.fault(cell, costs, claims.ACCURATE):
                 return answer
         return solve_checked(cell, costs, deadline)

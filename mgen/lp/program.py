@@ -1,9 +1,8 @@
 """A linear program that grows and shrinks on one kept HiGHS model."""
 
-import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import highspy
 import numpy as np
@@ -15,11 +14,15 @@ from mgen.lp import claims, highs
 from mgen.lp.method import Method
 from mgen.lp.polyhedron import Polyhedron
 from mgen.lp.refinement import LinearSolution, solve_checked
-from mgen.lp.scaling import Units, column_units, is_ordinary, power_of_two, units_of
+from mgen.lp.scaling import Units, are_ordinary, column_units, is_ordinary, power_of_two, units_of
 
 # Costs are scaled so that the largest in use lies in this range, far above HiGHS's tolerance.
 _COST_RANGE = (2.0, 2048.0)
 _COST_TARGET = 32.0
+# HiGHS's tolerances are absolute, and 1e-10 at least. Duals near 1000 make that 1e-13 of them.
+_PRESCALED_UNIT = 2.0**-10
+_PRESCALED_OPTIONS = {"dual_feasibility_tolerance": 1e-10, "simplex_scale_strategy": 0}
+PRESCALED_ACCURACY = 1e-10 * _PRESCALED_UNIT
 
 
 class LinearProgram:
@@ -28,16 +31,22 @@ class LinearProgram:
     While the program is infeasible, the model minimises the total violation of the rows instead
     (phase one). Those duals are a Farkas ray that points at every violated row at once, and no
     big-M is involved. Its arrays are replaced and never edited, so a `snapshot` copies nothing.
+
+    With `is_prescaled`, the caller has brought the entries and the duals near 1. The data are then
+    taken as they are, and reduced costs hold to `PRESCALED_ACCURACY`.
     """
 
-    def __init__(self, row_lower: Floats, row_upper: Floats) -> None:
+    def __init__(self, row_lower: Floats, row_upper: Floats, is_prescaled: bool = False) -> None:
         self.row_lower, self.row_upper = row_lower, row_upper
-        self.costs, self.lower, self.upper = np.zeros(0), np.zeros(0), np.zeros(0)
+        self.costs = self.lower = self.upper = np.zeros(0)
         self._parts = [Nonzeros.of_columns([], len(row_lower))]  # of the matrix, joined on demand
-        self.units, self.cost_unit = Units(np.ones(len(row_lower)), np.ones(0)), 1.0
-        self._is_scaled = False  # the units suit the data
+        self._is_prescaled = self._is_scaled = is_prescaled  # scaled: the units suit the data
+        self.units = Units(np.ones(len(row_lower)), np.ones(0))
+        self._has_units = False  # other than 1. Without them, a small LP saves much arithmetic
+        self.cost_unit = self._violation_unit = _PRESCALED_UNIT if is_prescaled else 1.0
         self._is_blank = np.ones(len(row_lower), dtype=bool)  # rows whose unit knows no entry
-        self._model, self._method = highs.new_model(), Method()
+        self._options = _PRESCALED_OPTIONS if is_prescaled else {}
+        self._model, self._method = highs.new_model(**self._options), Method()
         self._is_loaded = self._in_phase_one = False
         self._n_helpers = 0  # variables that stand before ours in the model
 
@@ -60,24 +69,31 @@ class LinearProgram:
         The basis stays primal feasible, so the primal simplex goes on.
         """
         first, rows, owners, values = len(self.costs), matrix.rows, matrix.columns, matrix.values
-        starts = owners.searchsorted(np.arange(len(costs) + 1))
         self._parts.append(Nonzeros(rows, first + owners, values, (0, 0)))
         self.costs = np.concatenate([self.costs, costs])
         self.lower = np.concatenate([self.lower, lower])
         self.upper = np.concatenate([self.upper, upper])
         self._method.n_new += len(costs)
-
-        sizes = np.abs(values) / self.units.rows[rows]
-        units = column_units(owners, sizes, len(costs))
+        units = np.ones(len(costs)) if self._is_prescaled else self._fit_units(matrix, len(costs))
         self.units = Units(self.units.rows, np.concatenate([self.units.variables, units]))
-        if self._is_scaled and (is_first := self._is_blank[rows]).any():
-            largest = np.zeros(len(self._is_blank))
+        self._is_loaded &= self._is_scaled
+        if self._is_loaded:
+            self._send(first, rows, owners, values)
+
+    def _fit_units(self, matrix: Nonzeros, count: int) -> Floats:
+        """The units of new variables. A row's first entries may call for new units all round."""
+        rows, owners, sizes = matrix.rows, matrix.columns, np.abs(matrix.values)
+        if self._has_units:
+            sizes /= self.units.rows[rows]
+        if are_ordinary(sizes):
+            units = np.ones(count)
+        else:
+            units, self._has_units = column_units(owners, sizes, count), True
+            is_first, largest = self._is_blank[rows], np.zeros(len(self._is_blank))
             np.maximum.at(largest, rows[is_first], (sizes * units[owners])[is_first])
             self._is_scaled &= bool(is_ordinary(largest).all())
         self._is_blank[rows] = False
-        self._is_loaded &= self._is_scaled
-        if self._is_loaded:
-            self._send(slice(first, None), starts, rows, values * units[owners])
+        return units
 
     def add_rows(self, lower: Floats, upper: Floats, matrix: Floats) -> None:
         """Append the rows of `matrix` (k, n_variables). The basis stays dual feasible."""
@@ -90,6 +106,7 @@ class LinearProgram:
         values = values * self.units.variables[variables]
         units = 1 / column_units(rows, np.abs(values), len(lower))
         self.units = Units(np.concatenate([self.units.rows, units]), self.units.variables)
+        self._has_units |= bool((units != 1).any())
         counts = np.bincount(rows, minlength=len(lower))
         self._is_blank = np.concatenate([self._is_blank, counts == 0])
         self._is_loaded &= not self._in_phase_one
@@ -164,9 +181,9 @@ class LinearProgram:
 
         With `is_strict`, an answer that fails the check on the unscaled data is refined.
         """
-        answer = None
-        with suppress(MasterError):
-            answer = self._solve_on_kept_model(deadline)
+        answer = self.attempt(deadline)
+        if answer is not None and answer.status == "unbounded":
+            answer = None  # it has to come with a checked ray
         if answer is not None and not is_strict:
             return answer
         region = self.snapshot()()
@@ -183,131 +200,151 @@ class LinearProgram:
         self, surcharges: Floats, duals: Floats, deadline: float
     ) -> LinearSolution | None:
         """The last phase again, unchecked, with each cost raised by this share of its terms."""
+        terms = np.abs(duals) @ abs(self.nonzeros)
+        costs = 0.0 if self._in_phase_one else self.costs
+        try:
+            return self.attempt_at(costs + surcharges * (terms + np.abs(costs)), deadline)
+        except TimeoutError:
+            return None
+
+    def attempt(self, deadline: float) -> LinearSolution | None:
+        """As `solve`, but unchecked, and without a ray if unbounded. None if HiGHS fails."""
+        if not (self._is_loaded or self._load(self._in_phase_one)):
+            return None
+        if not self._in_phase_one:
+            if answer := self._optimize(deadline):
+                return answer
+            if not self._load(phase_one=True):  # which decides whether the LP is infeasible
+                return None
+        if (answer := self._run(deadline)) is None or answer.status == "unbounded":
+            self._is_loaded = False
+            return None
+        if self._model.getObjectiveValue() * self._violation_unit > highs.ROBUST_TOLERANCE:
+            return answer
+        return self._optimize(deadline) if self._load(phase_one=False) else None
+
+    def attempt_at(self, costs: Floats, deadline: float) -> LinearSolution | None:
+        """The last phase's optimum under other costs, or None. Phase one adds the violation."""
         if not self._is_loaded:
             return None
-        everything, unit = np.arange(len(self.costs)), 1 if self._in_phase_one else self.cost_unit
-        terms = np.abs(duals) @ abs(self.nonzeros)
-        terms += 0.0 if self._in_phase_one else np.abs(self.costs)
-        self._send_costs(everything, surcharges * terms * self.units.variables / unit)
+        everything = np.arange(len(costs))
+        self._send_costs(everything, costs)
         try:
-            status, values, duals = self._run(deadline)
-        except MasterError, TimeoutError:
-            return None
+            answer = self._run(deadline)
         finally:
             if self._is_loaded:
                 self._send_costs(everything)
-        if status != highs.ModelStatus.kOptimal:
-            return None
-        return LinearSolution(
-            "infeasible" if self._in_phase_one else "optimal", values, duals * unit
-        )
+        return None if answer is None or answer.status == "unbounded" else answer
 
-    def _solve_on_kept_model(self, deadline: float) -> LinearSolution | None:
-        """None where the program seems unbounded, or HiGHS contradicts itself."""
-        if not self._is_loaded:
-            self._load(self._in_phase_one)
-        if not self._in_phase_one:
-            with suppress(MasterError):  # phase one decides whether the LP is infeasible
-                if optimum := self._optimize(deadline):
-                    return optimum
-            self._load(phase_one=True)
-        status, values, ray = self._run(deadline)
-        if status != highs.ModelStatus.kOptimal:
-            self._is_loaded = False
-            return None
-        if self._model.getObjectiveValue() > highs.ROBUST_TOLERANCE:
-            return LinearSolution("infeasible", values, ray)
-        self._load(phase_one=False)
-        return self._optimize(deadline)
+    def primal_ray(self) -> Floats:
+        """HiGHS's direction (n_variables,), unchecked, after an attempt that ended "unbounded"."""
+        model: Any = self._model  # highspy's type stubs lack this method
+        ray = np.array(model.getPrimalRay()[2])[self._n_helpers :]
+        return highs.without_noise(ray / (np.abs(ray).max() or 1.0)) * self.units.variables
 
     def _optimize(self, deadline: float) -> LinearSolution | None:
         """Phase two, solved again if the costs that turn out to matter were badly scaled."""
         for _ in range(4):
-            unit = self.cost_unit
-            status, values, duals = self._run(deadline)
-            if status != highs.ModelStatus.kOptimal:
-                return None
-            if not self._fit_cost_unit(values != 0):
+            answer = self._run(deadline)
+            if not (answer and answer.status == "optimal" and self._fit_cost_unit(answer.values)):
                 break
             self._send_costs(np.arange(len(self.costs)))
-        return LinearSolution("optimal", values, duals * unit)
+        return answer
 
-    def _fit_cost_unit(self, in_use: np.ndarray) -> bool:
-        """Choose the unit of cost, and say whether it changed."""
-        sizes = np.abs(self.costs) * self.units.variables
-        size = sizes.max(where=in_use, initial=0.0) or sizes.min(where=sizes > 0, initial=np.inf)
+    def _fit_cost_unit(self, values: Floats) -> bool:
+        """Choose the unit of cost for the variables in use, and say whether it changed."""
+        if self._is_prescaled:
+            return False
+        sizes = np.abs(self.costs * self.units.variables if self._has_units else self.costs)
+        size = sizes[values != 0].max(initial=0.0) or sizes.min(where=sizes > 0, initial=np.inf)
         if size == np.inf or _COST_RANGE[0] <= size / self.cost_unit <= _COST_RANGE[1]:
             return False
         self.cost_unit = float(power_of_two(size / _COST_TARGET))
         return True
 
-    def _scaled_costs(self, chosen: Indices | slice) -> Floats:
-        weight = 0.0 if self._in_phase_one else 1 / self.cost_unit
-        return highs.finite_costs(weight * self.costs[chosen] * self.units.variables[chosen])
+    def _scaled_costs(self, chosen: Indices | slice, costs: Floats | None = None) -> Floats:
+        """`costs` as HiGHS sees them. By default they are those of the present phase."""
+        if costs is None:
+            costs = 0 * self.costs[chosen] if self._in_phase_one else self.costs[chosen]
+        if self._has_units:
+            costs = costs * self.units.variables[chosen]
+        return highs.finite_costs(costs / self._objective_unit)
 
-    def _send_costs(self, positions: Indices, extra: Floats | float = 0.0) -> None:
-        costs = self._scaled_costs(positions) + extra
-        self._model.changeColsCost(len(positions), positions + self._n_helpers, costs)
+    @property
+    def _objective_unit(self) -> float:
+        return self._violation_unit if self._in_phase_one else self.cost_unit
 
-    def _run(self, deadline: float) -> tuple[highs.ModelStatus, Floats, Floats]:
-        seconds = max(deadline - time.perf_counter(), 0.0)
+    def _send_costs(self, positions: Indices, costs: Floats | None = None) -> None:
+        scaled = self._scaled_costs(positions, costs)
+        self._model.changeColsCost(len(positions), positions + self._n_helpers, scaled)
+
+    def _run(self, deadline: float) -> LinearSolution | None:
+        """Phase one's optimum is called "infeasible". None if HiGHS has no optimum and no ray."""
         try:
-            status = self._method.run(self._model, len(self.row_lower), seconds)
-        except KeyboardInterrupt:
-            self._model, self._is_loaded = highs.new_model(), False  # the old one may still run
+            status = self._method.run(self._model, len(self.row_lower), deadline)
+        except MasterError:
+            return None
+        except KeyboardInterrupt:  # the old model may still run
+            self._model, self._is_loaded = highs.new_model(**self._options), False
             raise
         self._model.setOptionValue("simplex_strategy", highs.PRIMAL_SIMPLEX)
-        solution = self._model.getSolution()
-        values = highs.without_noise(solution.col_value)[self._n_helpers :] * self.units.variables
+        values, duals = highs.solution_of(self._model)
+        values, duals = values[self._n_helpers :], duals * self._objective_unit
+        if self._has_units:
+            values, duals = values * self.units.variables, duals / self.units.rows
         values = np.minimum(np.maximum(values, self.lower), self.upper)
-        return status, values, highs.without_noise(solution.row_dual) / self.units.rows
+        if status == highs.ModelStatus.kOptimal:
+            return LinearSolution("infeasible" if self._in_phase_one else "optimal", values, duals)
+        is_unbounded = status == highs.ModelStatus.kUnbounded
+        return LinearSolution("unbounded", values, duals) if is_unbounded else None
 
     def _note_change(self, status: highspy.HighsStatus, method: int | None = None) -> None:
         """A change that HiGHS refuses, such as a huge entry, calls for new units."""
         if status == highspy.HighsStatus.kError:
-            self._is_loaded = self._is_scaled = False
+            self._is_loaded, self._is_scaled = False, self._is_prescaled
         elif method is not None:
             self._model.setOptionValue("simplex_strategy", method)
 
-    def _load(self, phase_one: bool) -> None:
-        """Write the whole program into the model."""
-        matrix = self.nonzeros
+    def _load(self, phase_one: bool) -> bool:
+        """Write the whole program into the model, and say whether HiGHS took it."""
+        matrix, model = self.nonzeros, self._model
         if not self._is_scaled:
             self.units, self._is_scaled = units_of(self.snapshot()()), True
-        model, units = self._model, self.units.rows
+            self._has_units = bool((np.concatenate(self.units) != 1).any())
         self._is_loaded, self._in_phase_one = False, phase_one
         model.clearModel()
-        model.setOptionValue("simplex_strategy", highs.DUAL_SIMPLEX)
-        lower, upper = self.row_lower / units, self.row_upper / units
-        highs.check(model.addRows(len(units), lower, upper, 0, [], [], []), "a row")
+        lower, upper = self.row_lower / self.units.rows, self.row_upper / self.units.rows
+        if model.addRows(len(lower), lower, upper, 0, [], [], []) == highspy.HighsStatus.kError:
+            return False
+        # Dense prescaled programs with far more variables than rows suit the primal method.
+        method = highs.PRIMAL_SIMPLEX if self._is_prescaled else highs.DUAL_SIMPLEX
+        model.setOptionValue("simplex_strategy", method)
         # HiGHS does not solve a model without variables, so one fixed at zero is always there.
         model.addVar(0.0, 0.0)
         if phase_one:
-            for sign, side in ((1.0, lower), (-1.0, upper)):
-                rows = np.flatnonzero(np.isfinite(side))
-                ones = np.ones(len(rows))
-                model.addCols(
-                    len(rows), ones, 0 * ones, np.inf * ones,
-                    len(rows), np.arange(len(rows)), rows, sign * ones,
-                )  # fmt: skip
+            sides, rows = np.isfinite([lower, upper]).nonzero()
+            ones = np.ones(len(rows))
+            model.addCols(
+                len(rows), ones / self._violation_unit, 0 * ones, np.inf * ones,
+                len(rows), np.arange(len(rows)), rows, ones - 2 * sides,
+            )  # fmt: skip
         else:
-            self._fit_cost_unit(np.ones(len(self.costs), dtype=bool))
+            self._fit_cost_unit(np.ones(len(self.costs)))
         self._is_loaded, self._n_helpers = True, model.getNumCol()
-        rows, variables, values = matrix.rows, matrix.columns, matrix.values
-        order = variables.argsort(kind="stable")
-        starts = variables[order].searchsorted(np.arange(len(self.costs) + 1))
-        values = values * self.units.variables[variables]
-        self._send(slice(None), starts, rows[order], values[order])
-        if not self._is_loaded:
-            raise MasterError("HiGHS refused a column")
+        order = matrix.columns.argsort(kind="stable")
+        self._send(0, matrix.rows[order], matrix.columns[order], matrix.values[order])
+        return self._is_loaded
 
-    def _send(self, chosen: slice, starts: Indices, rows: Indices, values: Floats) -> None:
-        """Append these variables to the model. Their `values` are in the variables' units."""
-        units = self.units.variables[chosen]
+    def _send(self, first: int, rows: Indices, owners: Indices, values: Floats) -> None:
+        """Append the variables from `first` on to the model. `owners` ascend, and count from it."""
+        lower, upper = self.lower[first:], self.upper[first:]
+        if self._has_units:
+            units = self.units.variables[first:]
+            lower, upper = lower / units, upper / units
+            values = values * units[owners] / self.units.rows[rows]
         status = self._model.addCols(
-            len(units), self._scaled_costs(chosen),
-            self.lower[chosen] / units, self.upper[chosen] / units,
-            len(values), starts[:-1], rows, values / self.units.rows[rows],
+            len(lower), self._scaled_costs(slice(first, None)), lower, upper,
+            len(values), owners.searchsorted(np.arange(len(lower))), rows, values,
         )  # fmt: skip
         self._note_change(status)
 

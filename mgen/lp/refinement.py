@@ -5,7 +5,6 @@ refinement magnifies what is still wrong, and solves for the correction (Gleixne
 Wolter, "Iterative refinement for linear programming", 2016).
 """
 
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
@@ -143,13 +142,11 @@ def _refined(
                 dual_unit = float(power_of_two(dual_error)) if dual_error else dual_unit
             model.changeColsBounds(len(lower), everything, below / primal_unit, above / primal_unit)
             model.changeColsCost(len(lower), everything, highs.finite_costs(prices / dual_unit))
-            status = highs.run(model, max(deadline - time.perf_counter(), 0.0))
-            if status != highs.ModelStatus.kOptimal:
+            if highs.run(model, deadline) != highs.ModelStatus.kOptimal:
                 break
-            solution = model.getSolution()
-            step = highs.without_noise(solution.col_value)[:n_variables]
-            values = _moved(values, primal_unit * step).clip(region.lower, region.upper)
-            duals = _moved(duals, dual_unit * highs.without_noise(solution.row_dual))
+            step, dual_step = highs.solution_of(model)
+            values = region.rounded(_moved(values, primal_unit * step[:n_variables]))
+            duals = _moved(duals, dual_unit * dual_step)
             best = values, duals
     return best
 

@@ -68,9 +68,14 @@ def is_ordinary(largest: Floats) -> np.ndarray:
     return (largest <= _LARGEST_ENTRY) & ((largest >= _SMALLEST) | (largest == 0))
 
 
+def are_ordinary(sizes: Floats) -> bool:
+    """Whether all these |entries| are of ordinary size."""
+    return not len(sizes) or bool(sizes.min() >= _SMALLEST and sizes.max() <= _LARGEST_ENTRY)
+
+
 def column_units(owners: Indices, sizes: Floats, count: int) -> Floats:
     """The units of `count` more variables, from their |entries| in rows that are scaled already."""
-    if not len(sizes) or (sizes.min() >= _SMALLEST and sizes.max() <= _LARGEST_ENTRY):
+    if are_ordinary(sizes):
         return np.ones(count)
     totals, counts = np.bincount(owners, sizes**_POWER, count), np.bincount(owners, minlength=count)
     typical = (totals / np.maximum(counts, 1)) ** (1 / _POWER)

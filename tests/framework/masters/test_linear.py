@@ -193,9 +193,9 @@ def test_a_tiny_row_is_not_infeasible():
 def test_a_large_master_that_changes_much_takes_interior_points(monkeypatch):
     solvers, run = set(), highs.run
 
-    def noted(model, seconds):
+    def noted(model, deadline):
         solvers.add(model.getOptionValue("solver")[1])
-        return run(model, seconds)
+        return run(model, deadline)
 
     monkeypatch.setattr(highs, "run", noted)
     random = np.random.default_rng(0)
