@@ -39,6 +39,12 @@ def test_the_framework_imports_no_plugin_and_plugins_only_public_names():
         assert not re.search(r"^\s*(from|import) mgen\.", path.read_text(), re.M), path
 
 
+def test_only_the_lp_package_imports_highspy():
+    paths = [*(ROOT / "mgen").rglob("*.py"), *(ROOT / "problems").rglob("*.py")]
+    pattern = re.compile(r"^\s*(from|import) .*\bhighspy\b", re.M)
+    assert {path.parent for path in paths if pattern.search(path.read_text())} == {ROOT / "mgen/lp"}
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
 )

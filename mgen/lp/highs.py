@@ -80,7 +80,7 @@ def solution_of(model: highspy.Highs) -> tuple[Floats, Floats]:
     """The variables' values and the rows' duals, without noise."""
     solution = model.getSolution()
     values = solution.col_value
-    both = without_noise(values + solution.row_dual)  # two lists
+    both = without_noise([*values, *solution.row_dual])
     return both[: len(values)], both[len(values) :]
 
 
@@ -97,9 +97,8 @@ def run(model: highspy.Highs, deadline: float) -> highspy.HighsModelStatus:
     the `time.perf_counter()` deadline.
     """
     # An LP's time limit is compared with a clock that adds up over all runs of the model.
-    model.setOptionValue(
-        "time_limit", model.getRunTime() + max(deadline - time.perf_counter(), 0.0)
-    )
+    seconds = max(deadline - time.perf_counter(), 0.0)
+    model.setOptionValue("time_limit", model.getRunTime() + seconds)
     _run_lp(model)
     status = model.getModelStatus()
     for method in (DUAL_SIMPLEX, PRIMAL_SIMPLEX):
