@@ -32,14 +32,13 @@ def solution_fault(
 
 def violated_rows(region: Polyhedron, values: Floats, tolerance: float) -> np.ndarray:
     """Which rows `values` violate. Integer variables must already be rounded."""
-    magnitudes = abs(region.nonzeros)
-    activity, terms = region.nonzeros @ values, magnitudes @ np.abs(values)
+    activity, terms = region.nonzeros @ values, region.magnitudes @ np.abs(values)
     excess = np.maximum(region.row_lower - activity, activity - region.row_upper)
     is_violated = excess > tolerance * terms
     if not region.is_integer.any():
         return is_violated
     is_in_doubt = (excess > 0) | ((terms >= EXACT_INTEGERS) & (excess > -ACCURATE * terms))
-    is_discrete = magnitudes @ (~region.is_integer & (values != 0)) == 0
+    is_discrete = region.magnitudes @ (~region.is_integer & (values != 0)) == 0
     for row in np.flatnonzero(is_discrete & is_in_doubt).tolist():
         is_violated[row] = _is_violated_by_integers(region, row, values, excess[row], terms[row])
     return is_violated
@@ -67,7 +66,7 @@ def _is_violated_by_integers(
 
 def reduced_costs(region: Polyhedron, costs: Floats, duals: Floats, tolerance: float) -> Floats:
     """costs − Aᵀ duals, with zero where that is within the tolerance of its terms."""
-    terms = np.abs(costs) + np.abs(duals) @ abs(region.nonzeros)
+    terms = np.abs(costs) + np.abs(duals) @ region.magnitudes
     return without_rounding(costs - duals @ region.nonzeros, terms, tolerance)
 
 
@@ -91,7 +90,7 @@ def optimum_fault(
     terms = dual_terms(region, costs, duals, tolerance)
     if (bound := terms.sum()) == -math.inf:
         return "the duals leave a negative reduced cost"
-    size = (np.abs(costs) + np.abs(duals) @ abs(region.nonzeros)) @ np.abs(values)
+    size = (np.abs(costs) + np.abs(duals) @ region.magnitudes) @ np.abs(values)
     if abs(costs @ values - bound) > tolerance * size:
         return "the objective and the duals' bound differ"
     return None

@@ -199,8 +199,8 @@ def _parts_without(cell: Polyhedron, raw: Floats) -> list[Polyhedron]:
         drift *= is_violated @ cell.magnitudes + Tolerances.rounding
         is_suspect, keeps_rest = np.arange(len(raw)) == drift.argmax(), True
     elif (is_violated & is_discrete).any():  # so some variable of this row has to change
-        row = cell.magnitudes[[(is_violated & is_discrete).argmax()]].toarray()[0]
-        is_suspect, keeps_rest = is_free & (row > 0), False
+        row = cell.matrix[[(is_violated & is_discrete).argmax()]].toarray()[0]
+        is_suspect, keeps_rest = is_free & (row != 0), False
     else:  # the best point with these integers is known already
         is_suspect, keeps_rest = is_free, False
 

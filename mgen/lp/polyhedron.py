@@ -48,9 +48,9 @@ class Polyhedron:
         return np.where(self.is_integer, values.round(), values) + 0.0
 
     @cached_property
-    def magnitudes(self) -> sparse.csr_array:
+    def magnitudes(self) -> Nonzeros:
         """|matrix|."""
-        return abs(self.matrix)
+        return abs(self.nonzeros)
 
     @cached_property
     def nonzeros(self) -> Nonzeros:

@@ -75,6 +75,7 @@ class LinearProgram:
         self.upper = np.concatenate([self.upper, upper])
         self._method.n_new += len(costs)
         units = np.ones(len(costs)) if self._is_prescaled else self._fit_units(matrix, len(costs))
+        self._is_blank[rows] = False
         self.units = Units(self.units.rows, np.concatenate([self.units.variables, units]))
         self._is_loaded &= self._is_scaled
         if self._is_loaded:
@@ -86,13 +87,11 @@ class LinearProgram:
         if self._has_units:
             sizes /= self.units.rows[rows]
         if are_ordinary(sizes):
-            units = np.ones(count)
-        else:
-            units, self._has_units = column_units(owners, sizes, count), True
-            is_first, largest = self._is_blank[rows], np.zeros(len(self._is_blank))
-            np.maximum.at(largest, rows[is_first], (sizes * units[owners])[is_first])
-            self._is_scaled &= bool(is_ordinary(largest).all())
-        self._is_blank[rows] = False
+            return np.ones(count)
+        units, self._has_units = column_units(owners, sizes, count), True
+        is_first, largest = self._is_blank[rows], np.zeros(len(self._is_blank))
+        np.maximum.at(largest, rows[is_first], (sizes * units[owners])[is_first])
+        self._is_scaled &= bool(is_ordinary(largest).all())
         return units
 
     def add_rows(self, lower: Floats, upper: Floats, matrix: Floats) -> None:
@@ -209,8 +208,15 @@ class LinearProgram:
 
     def attempt(self, deadline: float) -> LinearSolution | None:
         """As `solve`, but unchecked, and without a ray if unbounded. None if HiGHS fails."""
-        if not (self._is_loaded or self._load(self._in_phase_one)):
-            return None
+        if not self._is_loaded:
+            self._scale()
+            # A row without entries holds or fails by its sides alone, which spares HiGHS some runs.
+            ray = 1.0 * (self.row_lower > 0) - (self.row_upper < 0)
+            if not len(self.costs):
+                status: Any = "infeasible" if ray.any() else "optimal"
+                return LinearSolution(status, self.costs, ray / self.units.rows)
+            if not self._load(phase_one=self._in_phase_one or ray[self._is_blank].any()):
+                return None
         if not self._in_phase_one:
             if answer := self._optimize(deadline):
                 return answer
@@ -305,12 +311,14 @@ class LinearProgram:
         elif method is not None:
             self._model.setOptionValue("simplex_strategy", method)
 
-    def _load(self, phase_one: bool) -> bool:
-        """Write the whole program into the model, and say whether HiGHS took it."""
-        matrix, model = self.nonzeros, self._model
+    def _scale(self) -> None:
         if not self._is_scaled:
             self.units, self._is_scaled = units_of(self.snapshot()()), True
             self._has_units = bool((np.concatenate(self.units) != 1).any())
+
+    def _load(self, phase_one: bool) -> bool:
+        """Write the whole program into the model, and say whether HiGHS took it."""
+        matrix, model = self.nonzeros, self._model
         self._is_loaded, self._in_phase_one = False, phase_one
         model.clearModel()
         lower, upper = self.row_lower / self.units.rows, self.row_upper / self.units.rows

@@ -65,7 +65,7 @@ class Relaxation:
         self.rows = np.concatenate([self.rows, rows])
         self.sides = np.concatenate([self.sides, sides])
         self._lengths = np.concatenate([self._lengths, lengths])
-        owners, places = np.indices(turned.shape).reshape(2, -1)
+        owners, places = np.divmod(np.arange(turned.size), turned.shape[1])
         columns = Nonzeros(places, owners, (turned / lengths[:, None]).ravel(), turned.T.shape)
         zeros = np.zeros(len(sides))
         self._dual.add_variables(sides / (-self._unit * lengths), zeros, zeros + np.inf, columns)
