@@ -42,9 +42,13 @@ class Claim:
     meets_costs: bool = False
 
     @cached_property
+    def _region(self) -> Polyhedron:
+        return region_of(self.rows, self.sides)
+
+    @cached_property
     def fault(self) -> str | None:
         """What keeps the status from being proven, or None."""
-        region, tolerance = region_of(self.rows, self.sides), Tolerances.feasibility
+        region, tolerance = self._region, Tolerances.feasibility
         if self.status == "optimal":
             return claims.optimum_fault(region, self.costs, self.x, self.multipliers, tolerance)
         if self.status == "infeasible":
@@ -60,7 +64,7 @@ class Claim:
 
     def violated(self) -> np.ndarray:
         """Which rows x violates, or the ray leaves."""
-        region = region_of(self.rows, self.sides * (self.status == "optimal"))
+        region = self._region if self.status == "optimal" else self._region.cone()
         return claims.violated_rows(region, self.x, Tolerances.feasibility)
 
 

@@ -139,7 +139,8 @@ class Relaxation:
         for _ in range(0 if is_loosened else 3):
             # Iterative refinement: solve for the correction to x, magnified.
             slack = self.rows @ x - self.sides
-            allowed = 0.5 * (np.abs(self.rows) @ leeway + self._tolerance * np.abs(self.sides))
+            allowed = np.abs(self.rows) @ leeway + self._tolerance * np.abs(self.sides)
+            allowed *= 0.8  # the search computes the slack again, with other rounding
             errors = np.where(weights > 0, np.abs(slack), -slack)
             if not (errors > allowed).any():
                 break
