@@ -99,9 +99,10 @@ class ForAll:
         if not (isinstance(answer, tuple | list) and len(answer) == 2):
             raise ValueError(f"{self} must return the pair A, b, not {type(answer).__name__}")
         try:
-            if np.iscomplexobj(answer[0]) or np.iscomplexobj(answer[1]):
+            rows, sides = np.asarray(answer[0]), np.asarray(answer[1])
+            if "c" in (rows.dtype.kind, sides.dtype.kind):
                 raise TypeError("they are complex")
-            rows, sides = np.array(answer[0], dtype=float), np.array(answer[1], dtype=float)
+            rows, sides = rows.astype(float, order="C"), sides.astype(float)
         except (TypeError, ValueError) as fault:
             raise ValueError(f"{self} must return dense arrays of real numbers: {fault}") from None
         if sides.ndim == 0:
@@ -112,7 +113,8 @@ class ForAll:
                 f"{len(points)} points and {n_variables} variables they must have the shapes "
                 f"{(len(points), n_variables)} and {(len(points),)}"
             )
-        if np.isfinite(rows).all() and np.abs(sides).max(initial=0.0) < Tolerances.infinite:
+        # Sums of squares are the quickest test for NaN, infinity and huge sides.
+        if np.vdot(rows, rows) < math.inf and np.vdot(sides, sides) < Tolerances.infinite**2:
             return rows, sides
         # No constraint is written as 0 · x ≥ −1e20, whose slack the search can compute with.
         is_free = sides <= no_limit
