@@ -22,7 +22,6 @@ _COST_TARGET = 32.0
 # HiGHS's tolerances are absolute, and 1e-10 at least. Duals near 1000 make that 1e-13 of them.
 _PRESCALED_UNIT = 2.0**-10
 _PRESCALED_OPTIONS = {"dual_feasibility_tolerance": 1e-10, "simplex_scale_strategy": 0}
-PRESCALED_ACCURACY = 1e-10 * _PRESCALED_UNIT
 
 
 class LinearProgram:
@@ -33,7 +32,7 @@ class LinearProgram:
     big-M is involved. Its arrays are replaced and never edited, so a `snapshot` copies nothing.
 
     With `is_prescaled`, the caller has brought the entries and the duals near 1. The data are then
-    taken as they are, and reduced costs hold to `PRESCALED_ACCURACY`.
+    taken as they are, and reduced costs hold to 1e-13.
     """
 
     def __init__(self, row_lower: Floats, row_upper: Floats, is_prescaled: bool = False) -> None:

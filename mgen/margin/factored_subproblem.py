@@ -7,7 +7,7 @@ import numpy as np
 
 from mgen.contracts.arrays import Floats, Indices
 from mgen.lp.claims import ACCURATE
-from mgen.margin.gradient_weights import GradientRows
+from mgen.margin.gradient_weights import GradientWeights
 from mgen.margin.multipliers import SmoothedRows
 from mgen.margin.preconditioner import Preconditioner
 from mgen.matrices.rows import MatrixRows
@@ -15,7 +15,7 @@ from mgen.numerics.compiler import compiled
 from mgen.numerics.eigen import top_eigenpairs
 from mgen.numerics.lbfgs import LimitedMemoryBFGS
 
-type Smoothed = SmoothedRows | GradientRows
+type Smoothed = SmoothedRows | GradientWeights
 
 # L-BFGS steps around one centre, and the steps after which no further centre is begun.
 _STEPS_PER_CENTER, _STEP_BUDGET = 30, 30

@@ -1,6 +1,7 @@
 """Row weights that are the gradient of a smooth loss, and so need no proximal term."""
 
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
@@ -10,13 +11,16 @@ from mgen.numerics.smooth_loss import SmoothMargin
 _SHARE_LEFT = 1e-2  # of the rise in sight when a solve began
 
 
-class GradientRows:
-    """Stands in for `SmoothedRows`, with the loss's penalty as the `distance`."""
+class GradientWeights:
+    """Stands in for `RowWeights`, and for its `SmoothedRows` with the loss's penalty as `distance`.
+
+    Every row has a weight, and there is no step to choose.
+    """
 
     def __init__(self, loss: SmoothMargin) -> None:
-        self.loss = loss
+        self.loss, self.margins = loss, np.zeros(0)
         self.center = self.last_weights = loss.shares
-        self.distance = 0.0
+        self.penalty = self.distance = 0.0
 
     def weights(self, margins: Floats) -> Floats:
         """The gradient with respect to the margins."""
@@ -32,18 +36,9 @@ class GradientRows:
         """The rise that a solve may leave, where it has seen `largest_rise`."""
         return _SHARE_LEFT * largest_rise
 
-
-class GradientWeights:
-    """Stands in for `RowWeights`. Every row has a weight, and there is no step to choose."""
-
-    def __init__(self, loss: SmoothMargin) -> None:
-        self.loss = loss
-        self.center, self.penalty = loss.shares, 0.0
-        self.margins = np.zeros(0)
-
     @property
     def steps(self) -> Floats:
-        """The curvature of each row."""
+        """The curvature of each row at the centre."""
         return self.loss.curvatures(self.center)
 
     def free_rows(self) -> Indices:
@@ -53,12 +48,11 @@ class GradientWeights:
 
     def follow_margins(self) -> None:
         """Set the weights, and their penalty, to those of `margins`."""
-        whole = GradientRows(self.loss)
-        self.center, self.penalty = whole.weights(self.margins), whole.distance
+        self.center, self.penalty = self.weights(self.margins), self.distance
 
     def advance(
-        self, improve: Callable[[Indices, GradientRows], None], deadline: float, keep_capped: bool
+        self, improve: Callable[[Indices, Self], None], deadline: float, keep_capped: bool
     ) -> None:
         """Have the master improve its solution on all rows, and take the weights there."""
-        improve(np.arange(self.loss.n_rows), GradientRows(self.loss))
+        improve(np.arange(self.loss.n_rows), self)
         self.follow_margins()

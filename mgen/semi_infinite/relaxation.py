@@ -9,7 +9,7 @@ from mgen.contracts.errors import MasterError
 from mgen.contracts.nonzeros import Nonzeros
 from mgen.contracts.tolerances import Tolerances
 from mgen.lp import claims
-from mgen.lp.program import PRESCALED_ACCURACY, LinearProgram
+from mgen.lp.program import LinearProgram
 from mgen.lp.refinement import LinearSolution
 from mgen.semi_infinite.claim import Claim
 
@@ -17,8 +17,6 @@ _COST_SIZE = 100.0
 _PLAY = 1e-8 * _COST_SIZE
 _RAY_MARGIN = 1e-3
 _LEAST_LEEWAY = 0.2 * Tolerances.rounding
-# Infeasibility is believed only if it outlasts loosening each row by these shares of y's size.
-_LOOSENINGS = tuple(PRESCALED_ACCURACY * factor for factor in (1, 1e2, 1e4))
 
 
 class Relaxation:
@@ -80,39 +78,26 @@ class Relaxation:
     def solve(self, deadline: float) -> Claim:
         """Solve from the kept basis. Raises TimeoutError at the `time.perf_counter()` deadline."""
         for _ in range(4):
-            answer, is_loosened = self._attempt(deadline)
-            if answer is None:
-                pass
-            elif answer.status == "optimal":
-                return self._optimum(answer, is_loosened, deadline)
-            elif answer.status == "unbounded":
+            answer = self._dual.attempt(deadline)
+            if answer and answer.status == "optimal":
+                return self._optimum(answer, deadline)
+            if answer and answer.status == "unbounded":
                 farkas, nothing = self._dual.primal_ray().clip(min=0), 0 * self._target
-                self._price()
                 return Claim(*self.problem, "infeasible", nothing, nothing, farkas / self._lengths)
-            elif self._target @ answer.duals > 0.5 * _PLAY:
+            if answer and self._target @ answer.duals > 0.5 * _PLAY:
                 return self._ray(-answer.duals, deadline)
             # Costs on the edge of the rows' cone, such as A(t) at one point, have no ray. Yet every
             # relaxation without that very point is unbounded. So the equations get a little play,
             # which adds a slight multiple of ‖y‖₁ to the objective.
             if self.has_play:
-                self._unit *= 1e3  # the solution may be far larger than was thought
+                self._scale_unit(1e3)  # the solution may be far larger than was thought
             self.has_play = True
             self._dual.set_sides(self._target - _PLAY, self._target + _PLAY)
-            self._price()
         raise MasterError("HiGHS cannot tell whether the relaxation is bounded: give x bounds")
 
-    def _attempt(self, deadline: float) -> tuple[LinearSolution | None, bool]:
-        """The dual's answer, and whether the rows were loosened for it."""
-        answer, is_loosened = self._dual.attempt(deadline), False
-        for loosening in _LOOSENINGS:
-            if answer is None or answer.status != "unbounded":
-                break
-            self._price(loosening)
-            answer, is_loosened = self._dual.attempt(deadline), True
-        return answer, is_loosened
-
-    def _price(self, loosening: float = 0.0) -> None:
-        costs = loosening - self.sides / (self._lengths * self._unit)
+    def _scale_unit(self, factor: float) -> None:
+        self._unit *= factor
+        costs = self.sides / (-self._unit * self._lengths)
         self._dual.set_costs(np.arange(len(costs)), costs)
 
     def _ray(self, step: Floats, deadline: float) -> Claim:
@@ -128,15 +113,14 @@ class Relaxation:
         leeway = self._leeway(ray, step, min(self._tolerance, claims.ACCURATE))
         return Claim(*self.problem, "unbounded", ray, leeway, 0 * self.sides)
 
-    def _optimum(self, answer: LinearSolution, is_loosened: bool, deadline: float) -> Claim:
+    def _optimum(self, answer: LinearSolution, deadline: float) -> Claim:
         size = float(np.abs(answer.duals).max())
         step, weights = -self._unit * answer.duals, answer.values
-        if is_loosened or not (size == 0 or 0.03 < size < 30):
-            self._unit *= size or 1.0
-            self._price()
+        if size and not 0.03 < size < 30:
+            self._scale_unit(size)
         x = self._basis @ step
         leeway = self._leeway(x, step, self._tolerance)
-        for _ in range(0 if is_loosened else 3):
+        for _ in range(3):
             # Iterative refinement: solve for the correction to x, magnified.
             slack = self.rows @ x - self.sides
             allowed = np.abs(self.rows) @ leeway + self._tolerance * np.abs(self.sides)
