@@ -101,18 +101,18 @@ class LinearProgram:
         self.row_lower = np.concatenate([self.row_lower, lower])
         self.row_upper = np.concatenate([self.row_upper, upper])
 
-        values = values * self.units.variables[variables]
-        units = 1 / column_units(rows, np.abs(values), len(lower))
+        largest, units = np.abs(matrix).max(axis=1, initial=0.0), np.ones(len(lower))
+        if self._has_units or not are_ordinary(largest):
+            values = values * self.units.variables[variables]
+            units, self._has_units = 1 / column_units(rows, np.abs(values), len(lower)), True
+            lower, upper, values = lower / units, upper / units, values / units[rows]
         self.units = Units(np.concatenate([self.units.rows, units]), self.units.variables)
-        self._has_units |= bool((units != 1).any())
-        counts = np.bincount(rows, minlength=len(lower))
-        self._is_blank = np.concatenate([self._is_blank, counts == 0])
+        self._is_blank = np.concatenate([self._is_blank, largest == 0])
         self._is_loaded &= not self._in_phase_one
         if self._is_loaded:
             status = self._model.addRows(
-                len(lower), lower / units, upper / units,
-                len(values), counts.cumsum() - counts, variables + self._n_helpers,
-                values / units[rows],
+                len(lower), lower, upper, len(values),
+                rows.searchsorted(np.arange(len(lower))), variables + self._n_helpers, values,
             )  # fmt: skip
             self._note_change(status, highs.DUAL_SIMPLEX)
 
@@ -261,7 +261,9 @@ class LinearProgram:
         if self._is_prescaled:
             return False
         sizes = np.abs(self.costs * self.units.variables if self._has_units else self.costs)
-        size = sizes[values != 0].max(initial=0.0) or sizes.min(where=sizes > 0, initial=np.inf)
+        size = sizes[values.nonzero()].max(initial=0.0) or sizes.min(
+            where=sizes > 0, initial=np.inf
+        )
         if size == np.inf or _COST_RANGE[0] <= size / self.cost_unit <= _COST_RANGE[1]:
             return False
         self.cost_unit = float(power_of_two(size / _COST_TARGET))

@@ -28,8 +28,10 @@ class MarginProgram:
     def _clear(self, unit: float) -> None:
         self._unit, count = unit, self._n_rows
         self._sizes = np.zeros(0)  # the mean absolute margin of each column that the LP has
+        self._loss: SoftMargin | None = None  # whose caps it has
         self._program = LinearProgram(np.array([1.0 * count]), np.array([1.0 * count]))
-        costs, lower = np.r_[np.zeros(count), 1.0], np.r_[np.zeros(count), -np.inf]
+        costs, lower = np.zeros((2, count + 1))
+        costs[-1], lower[-1] = 1.0, -np.inf
         total = Nonzeros(np.zeros(count, int), np.arange(count), np.ones(count), (1, count + 1))
         self._program.add_variables(costs, lower, np.full(count + 1, np.inf), total)
 
@@ -45,8 +47,9 @@ class MarginProgram:
             if time.perf_counter() >= deadline:
                 raise TimeoutError
             self._add_new(margins)
-            upper = np.append(self._n_rows * loss.caps, np.inf)
-            self._program.set_bounds(self._program.lower, upper)
+            if loss is not self._loss:
+                self._loss, upper = loss, np.append(self._n_rows * loss.caps, np.inf)
+                self._program.set_bounds(self._program.lower, upper)
             answer = self._program.solve(deadline)
             weights = np.maximum(-answer.duals[1:], 0.0)
             weights /= weights.sum()
@@ -59,11 +62,12 @@ class MarginProgram:
     def _add_new(self, margins: Floats) -> None:
         if not len(new := margins[len(self._sizes) :]):
             return
-        sizes = np.abs(new).mean(axis=1)
+        sizes = np.abs(new).sum(axis=1) / self._n_rows
         if 0 < self._unit < _LEAST_UNIT * sizes.max():
             self._clear(float(sizes.max()))
             return self._add_new(margins)
         self._unit = self._unit or float(sizes.mean()) or 1.0
-        rows = np.column_stack([new / self._unit, np.full(len(new), -1.0)])
-        self._program.add_rows(np.full(len(new), -np.inf), np.zeros(len(new)), rows)
+        rows, zeros = np.empty((len(new), self._n_rows + 1)), np.zeros(len(new))
+        rows[:, :-1], rows[:, -1] = new / self._unit, -1.0
+        self._program.add_rows(zeros - np.inf, zeros, rows)
         self._sizes = np.concatenate([self._sizes, sizes])

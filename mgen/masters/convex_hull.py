@@ -60,7 +60,7 @@ class ConvexHullMaster(MasterProblem[Column, Duals]):
 
     def add_columns(self, columns: Sequence[Column]) -> None:
         self._points = np.vstack([self._points, *(c.dense(len(self.start)) for c in columns)])
-        self._costs = np.r_[self._costs, [column.cost for column in columns]]
+        self._costs = np.concatenate([self._costs, [column.cost for column in columns]])
         self._weights = grown_weights(self._weights, len(columns))
         super().add_columns(columns)
 

@@ -50,7 +50,7 @@ def minimize_on_simplex(
 
 def grown_weights(weights: Floats, n_new: int) -> Floats:
     """Append weights for new columns. The first, an aggregate, gets what removed ones had."""
-    grown = np.r_[weights, np.zeros(n_new)]
+    grown = np.concatenate([weights, np.zeros(n_new)])
     if n_new and (lost := 1 - weights.sum()) > 100 * Tolerances.rounding:
         grown[len(weights)] = lost
     return grown
