@@ -71,7 +71,7 @@ def without_noise(numbers: Any) -> Floats:
 
     Alone in a row whose side is zero, a stray 1e-15 would violate it by all of its terms.
     """
-    numbers = np.array(numbers, dtype=float)
+    numbers = np.fromiter(numbers, float, len(numbers))
     numbers[np.abs(numbers) < _NOISE] = 0.0
     return numbers
 

@@ -102,7 +102,7 @@ class LinearProgram:
         self.row_upper = np.concatenate([self.row_upper, upper])
 
         largest, units = np.abs(matrix).max(axis=1, initial=0.0), np.ones(len(lower))
-        if self._has_units or not are_ordinary(largest):
+        if self._has_units or not (self._is_prescaled or are_ordinary(largest)):
             values = values * self.units.variables[variables]
             units, self._has_units = 1 / column_units(rows, np.abs(values), len(lower)), True
             lower, upper, values = lower / units, upper / units, values / units[rows]
@@ -261,9 +261,9 @@ class LinearProgram:
         if self._is_prescaled:
             return False
         sizes = np.abs(self.costs * self.units.variables if self._has_units else self.costs)
-        size = sizes[values.nonzero()].max(initial=0.0) or sizes.min(
-            where=sizes > 0, initial=np.inf
-        )
+        used = sizes[values.nonzero()]
+        size = used[used.argmax()] if len(used) else 0.0
+        size = size or sizes.min(where=sizes > 0, initial=np.inf)
         if size == np.inf or _COST_RANGE[0] <= size / self.cost_unit <= _COST_RANGE[1]:
             return False
         self.cost_unit = float(power_of_two(size / _COST_TARGET))
@@ -292,9 +292,9 @@ class LinearProgram:
         except MasterError:
             return None
         except KeyboardInterrupt:  # the old model may still run
-            self._model, self._is_loaded = highs.new_model(**self._options), False
+            self._model, self._method = highs.new_model(**self._options), Method()
+            self._is_loaded = False
             raise
-        self._model.setOptionValue("simplex_strategy", highs.PRIMAL_SIMPLEX)
         values, duals = highs.solution_of(self._model)
         values, duals = values[self._n_helpers :], duals * self._objective_unit
         if self._has_units:
@@ -310,7 +310,7 @@ class LinearProgram:
         if status == highspy.HighsStatus.kError:
             self._is_loaded, self._is_scaled = False, self._is_prescaled
         elif method is not None:
-            self._model.setOptionValue("simplex_strategy", method)
+            self._method.simplex = method
 
     def _scale(self) -> None:
         if not self._is_scaled:
@@ -326,8 +326,7 @@ class LinearProgram:
         if model.addRows(len(lower), lower, upper, 0, [], [], []) == highspy.HighsStatus.kError:
             return False
         # Dense prescaled programs with far more variables than rows suit the primal method.
-        method = highs.PRIMAL_SIMPLEX if self._is_prescaled else highs.DUAL_SIMPLEX
-        model.setOptionValue("simplex_strategy", method)
+        self._method.simplex = highs.PRIMAL_SIMPLEX if self._is_prescaled else highs.DUAL_SIMPLEX
         # HiGHS does not solve a model without variables, so one fixed at zero is always there.
         model.addVar(0.0, 0.0)
         if phase_one:

@@ -70,7 +70,10 @@ def is_ordinary(largest: Floats) -> np.ndarray:
 
 def are_ordinary(sizes: Floats) -> bool:
     """Whether all these |entries| are of ordinary size."""
-    return not len(sizes) or bool(sizes.min() >= _SMALLEST and sizes.max() <= _LARGEST_ENTRY)
+    # On short arrays, argmin takes a fraction of the time of min.
+    return not len(sizes) or bool(
+        sizes[sizes.argmin()] >= _SMALLEST and sizes[sizes.argmax()] <= _LARGEST_ENTRY
+    )
 
 
 def column_units(owners: Indices, sizes: Floats, count: int) -> Floats:

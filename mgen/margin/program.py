@@ -51,9 +51,9 @@ class MarginProgram:
                 self._loss, upper = loss, np.append(self._n_rows * loss.caps, np.inf)
                 self._program.set_bounds(self._program.lower, upper)
             answer = self._program.solve(deadline)
-            weights = np.maximum(-answer.duals[1:], 0.0)
+            weights, sizes = np.maximum(-answer.duals[1:], 0.0), self._sizes
             weights /= weights.sum()
-            in_use = max(float(weights @ self._sizes), _LEAST_UNIT * self._sizes.max())
+            in_use = max(float(weights.dot(sizes)), _LEAST_UNIT * sizes[sizes.argmax()])
             if not in_use or 1 / _MOST_DRIFT < in_use / self._unit < _MOST_DRIFT:
                 break
             self._clear(in_use)
@@ -63,7 +63,7 @@ class MarginProgram:
         if not len(new := margins[len(self._sizes) :]):
             return
         sizes = np.abs(new).sum(axis=1) / self._n_rows
-        if 0 < self._unit < _LEAST_UNIT * sizes.max():
+        if 0 < self._unit < _LEAST_UNIT * max(sizes):
             self._clear(float(sizes.max()))
             return self._add_new(margins)
         self._unit = self._unit or float(sizes.mean()) or 1.0

@@ -193,3 +193,15 @@ def test_stop_iteration_is_an_error():
         mgen.solve_semi_infinite(COSTS, mgen.ForAll(above_tangent, (0, 1), separate=exhausted))
     with pytest.raises(RuntimeError, match="StopIteration"):
         mgen.solve_semi_infinite(COSTS, FAMILY, callback=exhausted)
+
+
+def test_the_search_for_a_feasible_point_after_a_ray_shares_the_history_and_the_limits():
+    family = mgen.ForAll(lambda t: (np.c_[2 + t, 0 * t], t), (0, 1), separate=lambda x: [0, 1])
+    whole = mgen.solve_semi_infinite([1, 1], family)
+    assert (whole.status, [step.iteration for step in whole.history]) == ("unbounded", [1, 2])
+    for options, status in [
+        ({"max_iterations": 1}, "iteration_limit"),
+        ({"callback": lambda _: True}, "interrupted"),
+    ]:
+        result = mgen.solve_semi_infinite([1, 1], family, **options)
+        assert (result.status, result.ray, len(result.history)) == (status, None, 1)

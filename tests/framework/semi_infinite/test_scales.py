@@ -137,3 +137,15 @@ def test_a_large_bound_makes_an_infimum_attained():
     family = mgen.ForAll(lambda t: (np.c_[np.ones(len(t)), t**2], t), (0, 1))
     result = mgen.solve_semi_infinite([1, 0], family, bounds=(-1e6, 1e6))
     assert (result.objective, result.bound) == pytest.approx((2.5e-7, 2.5e-7), rel=1e-3)
+
+
+@pytest.mark.parametrize("size", range(2, 12))
+def test_constraints_that_agree_but_for_rounding_are_not_infeasible(size):
+    """Only one polynomial lies both above and below (t − ½)ⁿ."""
+    families = [
+        mgen.ForAll(lambda t, s=sign: (s * np.vander(t, size), s * (t - 0.5) ** (size - 1)), (0, 3))
+        for sign in (1, -1)
+    ]
+    result = mgen.solve_semi_infinite(np.random.default_rng(size).normal(size=size), families)
+    assert result.status == "converged"
+    assert result.x == pytest.approx(np.poly([0.5] * (size - 1)), abs=1e-5)
