@@ -214,7 +214,7 @@ class LinearProgram:
             if not len(self.costs):
                 status: Any = "infeasible" if ray.any() else "optimal"
                 return LinearSolution(status, self.costs, ray / self.units.rows)
-            if not self._load(phase_one=self._in_phase_one or ray[self._is_blank].any()):
+            if not self._load(phase_one=self._in_phase_one or bool(ray[self._is_blank].any())):
                 return None
         if not self._in_phase_one:
             if answer := self._optimize(deadline):

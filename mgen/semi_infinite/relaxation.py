@@ -105,7 +105,7 @@ class Relaxation:
 
         A Lipschitz constant can prove only a ray with a margin.
         """
-        margins = _RAY_MARGIN * (np.arange(len(self.sides)) >= self._n_ordinary)
+        margins = np.where(np.arange(len(self.sides)) < self._n_ordinary, 0.0, _RAY_MARGIN)
         strict = self._dual.attempt_at(-margins, deadline)
         if strict and self._target @ -strict.duals < 0.1 * self._target @ step:
             step = -strict.duals
