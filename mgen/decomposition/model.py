@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats
-from mgen.lp.claims import ACCURATE
+from mgen.contracts.tolerances import Tolerances
 from mgen.lp.polyhedron import Polyhedron
 
 
@@ -63,7 +63,7 @@ class BlockModel:
         is_integer = _vector(integer, n_variables, "integer") != 0
         least, most = _interval(lower, upper, n_variables, "")
         sides = _interval(row_lower, row_upper, n_rows, "row_")
-        sides[(np.diff(table.indptr) == 0) & (np.abs(sides) <= ACCURATE)] = (
+        sides[(np.diff(table.indptr) == 0) & (np.abs(sides) <= Tolerances.accuracy)] = (
             0.0  # 3 · 0.1 = 0.3 holds
         )
         self.region = Polyhedron(table, sides[0], sides[1], least, most, is_integer).normalized()
@@ -74,7 +74,9 @@ def _interval(lower: ArrayLike, upper: ArrayLike, length: int, prefix: str) -> F
     ends = np.array(
         [_vector(lower, length, prefix + "lower"), _vector(upper, length, prefix + "upper")]
     )
-    is_crossed = (ends[0] > ends[1]) & np.isclose(ends[0], ends[1], rtol=ACCURATE, atol=0)
+    is_crossed = (ends[0] > ends[1]) & np.isclose(
+        ends[0], ends[1], rtol=Tolerances.accuracy, atol=0
+    )
     ends[0, is_crossed] = ends[1, is_crossed]
     return ends
 

@@ -46,7 +46,8 @@ def block_oracle(
         if np.isfinite(lightest).all() and not (weights % 1).any():
             # A side such as 30 · 0.1 stands for the integer that it misses by rounding.
             room = (
-                np.floor(side + (side % 1 > 0) * claims.ACCURATE * abs(side)) - weights @ lightest
+                np.floor(side + (side % 1 > 0) * Tolerances.accuracy * abs(side))
+                - weights @ lightest
             )
             is_exact = np.abs(weights) @ (1 + np.abs(lightest)) < claims.EXACT_INTEGERS
             if is_exact and 0 <= room * len(weights) <= _LARGEST_TABLE:

@@ -10,13 +10,12 @@ from mgen.contracts.arrays import Floats
 from mgen.contracts.column import Column
 from mgen.contracts.master import Block
 from mgen.contracts.row import Candidate
-from mgen.contracts.tolerances import without_rounding
+from mgen.contracts.tolerances import Tolerances, without_rounding
 from mgen.decomposition.blocks import identical_blocks
 from mgen.decomposition.linking import separated
 from mgen.decomposition.model import BlockModel
 from mgen.decomposition.oracles import Memory, MipBlock, block_oracle
 from mgen.integer.integrality import groups_of
-from mgen.lp.claims import ACCURATE
 from mgen.lp.mip import MixedIntegerProgram
 from mgen.masters.linear import LinearMaster
 from mgen.masters.variable import variables_in
@@ -98,7 +97,7 @@ class Reformulation:
             copies, shares = self._kinds[block][1][first : n_used[block]], weights / weights.sum()
             values[copies] += shares @ points
             terms[copies] += shares @ np.abs(points)
-        return without_rounding(values, terms, ACCURATE)
+        return without_rounding(values, terms, Tolerances.accuracy)
 
     @property
     def has_copies(self) -> bool:

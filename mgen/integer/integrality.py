@@ -19,7 +19,7 @@ from mgen.masters.linear import LinearMaster
 
 WHOLE = Tolerances.integrality
 # On refined LPs, even this distance from an integer is real, and worth a branching.
-STRICTLY_WHOLE = 10 * claims.ACCURATE
+STRICTLY_WHOLE = 10 * Tolerances.accuracy
 
 
 class Solution(NamedTuple):

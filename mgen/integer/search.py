@@ -20,7 +20,6 @@ from mgen.integer.pool import RowPool
 from mgen.integer.relaxation import INFEASIBLE, NodeRun, Relaxation
 from mgen.loop.options import Options
 from mgen.loop.separation import Separator
-from mgen.lp.claims import ACCURATE
 from mgen.masters.arguments import check_columns
 from mgen.masters.linear import LinearMaster
 
@@ -103,7 +102,7 @@ class Search:
     def become_strict(self) -> bool:
         """From now on, refine every LP and price to its accuracy. False if that is so already."""
         was_strict, self.is_strict = self.is_strict, True
-        tolerance = min(self.options.tolerance, ACCURATE)
+        tolerance = min(self.options.tolerance, Tolerances.accuracy)
         self._node_options = replace(self._node_options, tolerance=tolerance, gap=0.0)
         return not was_strict
 
@@ -113,7 +112,7 @@ class Search:
             return bound
         offset = self.sign * self.master.offset
         steps = (bound - offset) / self.step
-        slack = min(Tolerances.claim + 10 * ACCURATE * abs(steps), 0.5)
+        slack = min(Tolerances.claim + 10 * Tolerances.accuracy * abs(steps), 0.5)
         return offset + self.step * math.ceil(steps - slack)
 
     def is_cut_off(self, bound: float) -> bool:

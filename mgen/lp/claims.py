@@ -12,8 +12,6 @@ from mgen.contracts.arrays import Floats
 from mgen.contracts.tolerances import Tolerances, without_rounding
 from mgen.lp.polyhedron import Polyhedron
 
-# What a solved linear system leaves: the rounding of a sum, with room for the system's condition.
-ACCURATE = 100 * Tolerances.rounding
 _TYPED = 1e-7  # the rounding of a fraction that was typed with eight digits
 EXACT_INTEGERS = 2.0**53  # floats below this hold every integer
 
@@ -32,14 +30,15 @@ def solution_fault(
 
 def violated_rows(region: Polyhedron, values: Floats, tolerance: float) -> np.ndarray:
     """Which rows `values` violate. Integer variables must already be rounded."""
-    magnitudes = abs(region.nonzeros)
-    activity, terms = region.nonzeros @ values, magnitudes @ np.abs(values)
+    activity, terms = region.nonzeros @ values, region.magnitudes @ np.abs(values)
     excess = np.maximum(region.row_lower - activity, activity - region.row_upper)
     is_violated = excess > tolerance * terms
     if not region.is_integer.any():
         return is_violated
-    is_in_doubt = (excess > 0) | ((terms >= EXACT_INTEGERS) & (excess > -ACCURATE * terms))
-    is_discrete = magnitudes @ (~region.is_integer & (values != 0)) == 0
+    is_in_doubt = (excess > 0) | (
+        (terms >= EXACT_INTEGERS) & (excess > -Tolerances.accuracy * terms)
+    )
+    is_discrete = region.magnitudes @ (~region.is_integer & (values != 0)) == 0
     for row in np.flatnonzero(is_discrete & is_in_doubt).tolist():
         is_violated[row] = _is_violated_by_integers(region, row, values, excess[row], terms[row])
     return is_violated
@@ -58,16 +57,18 @@ def _is_violated_by_integers(
     if lower == upper and (lower % 1 or (entries % 1).any()):
         return False  # 3 · 0.33333333 = 1 has to hold, or no rounded equation could
     if (entries % 1).any() or np.abs(entries).max(initial=0.0) >= EXACT_INTEGERS:
-        return excess > ACCURATE * terms
+        return excess > Tolerances.accuracy * terms
     activity = sum(int(entry) * int(value) for entry, value in zip(entries, used, strict=True))
     # A side such as 30 · 0.1 stands for the integer that it misses by rounding.
-    below, above = (ACCURATE * abs(side) if side % 1 > 0 else 0.0 for side in (lower, upper))
+    below, above = (
+        Tolerances.accuracy * abs(side) if side % 1 > 0 else 0.0 for side in (lower, upper)
+    )
     return not lower - below <= activity <= upper + above
 
 
 def reduced_costs(region: Polyhedron, costs: Floats, duals: Floats, tolerance: float) -> Floats:
     """costs − Aᵀ duals, with zero where that is within the tolerance of its terms."""
-    terms = np.abs(costs) + np.abs(duals) @ abs(region.nonzeros)
+    terms = np.abs(costs) + np.abs(duals) @ region.magnitudes
     return without_rounding(costs - duals @ region.nonzeros, terms, tolerance)
 
 
@@ -91,7 +92,7 @@ def optimum_fault(
     terms = dual_terms(region, costs, duals, tolerance)
     if (bound := terms.sum()) == -math.inf:
         return "the duals leave a negative reduced cost"
-    size = (np.abs(costs) + np.abs(duals) @ abs(region.nonzeros)) @ np.abs(values)
+    size = (np.abs(costs) + np.abs(duals) @ region.magnitudes) @ np.abs(values)
     if abs(costs @ values - bound) > tolerance * size:
         return "the objective and the duals' bound differ"
     return None
@@ -100,7 +101,7 @@ def optimum_fault(
 def infeasibility_fault(region: Polyhedron, ray: Floats, tolerance: float) -> str | None:
     """What keeps `ray` (n_rows,) from being a Farkas ray: duals that prove 0 · x > 0."""
     terms = dual_terms(region, np.zeros(len(region.lower)), ray, tolerance)
-    is_proof = terms.sum() > ACCURATE * np.abs(terms).sum()
+    is_proof = terms.sum() > Tolerances.accuracy * np.abs(terms).sum()
     return None if is_proof else "the Farkas ray does not prove that the rows contradict each other"
 
 

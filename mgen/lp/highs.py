@@ -1,6 +1,7 @@
 """How mgen creates and runs a HiGHS model."""
 
 import threading
+import time
 from functools import partial
 from typing import Any
 
@@ -70,9 +71,17 @@ def without_noise(numbers: Any) -> Floats:
 
     Alone in a row whose side is zero, a stray 1e-15 would violate it by all of its terms.
     """
-    numbers = np.array(numbers, dtype=float)
+    numbers = np.fromiter(numbers, float, len(numbers))
     numbers[np.abs(numbers) < _NOISE] = 0.0
     return numbers
+
+
+def solution_of(model: highspy.Highs) -> tuple[Floats, Floats]:
+    """The variables' values and the rows' duals, without noise."""
+    solution = model.getSolution()
+    values = solution.col_value
+    both = without_noise([*values, *solution.row_dual])
+    return both[: len(values)], both[len(values) :]
 
 
 def check(status: highspy.HighsStatus, what: str) -> None:
@@ -81,13 +90,14 @@ def check(status: highspy.HighsStatus, what: str) -> None:
         raise MasterError(f"HiGHS refused {what}")
 
 
-def run(model: highspy.Highs, seconds: float) -> highspy.HighsModelStatus:
+def run(model: highspy.Highs, deadline: float) -> highspy.HighsModelStatus:
     """Solve an LP from its kept basis, and from nothing if that fails.
 
-    Returns optimal, infeasible, unbounded, or "unbounded or infeasible". Raises TimeoutError when
-    `seconds` run out.
+    Returns optimal, infeasible, unbounded, or "unbounded or infeasible". Raises TimeoutError at
+    the `time.perf_counter()` deadline.
     """
     # An LP's time limit is compared with a clock that adds up over all runs of the model.
+    seconds = max(deadline - time.perf_counter(), 0.0)
     model.setOptionValue("time_limit", model.getRunTime() + seconds)
     _run_lp(model)
     status = model.getModelStatus()

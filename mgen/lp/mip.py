@@ -146,15 +146,15 @@ class MixedIntegerProgram:
         try:
             model, unit = self._prepared(costs, cell)
             self._model = None
-            status = highs.run(model, max(deadline - time.perf_counter(), 0.0))
+            status = highs.run(model, deadline)
         except MasterError:
             return solve_checked(cell, costs, deadline)
-        self._model, solution = model, model.getSolution()
+        self._model = model
         if status == ModelStatus.kOptimal:
-            values = highs.without_noise(solution.col_value)[:-1] * self._units.variables
-            duals = highs.without_noise(solution.row_dual) * unit / self._units.rows
-            answer = LinearSolution("optimal", values.clip(cell.lower, cell.upper), duals)
-            if is_guess or not answer.fault(cell, costs, claims.ACCURATE):
+            (row_units, units), (values, duals) = self._units, highs.solution_of(model)
+            values, duals = cell.rounded(values[:-1] * units), duals * unit / row_units
+            answer = LinearSolution("optimal", values, duals)
+            if is_guess or not answer.fault(cell, costs, Tolerances.accuracy):
                 return answer
         return solve_checked(cell, costs, deadline)
 
@@ -246,8 +246,8 @@ def _parts_without(cell: Polyhedron, raw: Floats) -> list[Polyhedron]:
         drift *= is_violated @ cell.magnitudes + Tolerances.rounding
         is_suspect, keeps_rest = np.arange(len(raw)) == drift.argmax(), True
     elif (is_violated & is_discrete).any():  # so some variable of this row has to change
-        row = cell.magnitudes[[(is_violated & is_discrete).argmax()]].toarray()[0]
-        is_suspect, keeps_rest = is_free & (row > 0), False
+        row = cell.matrix[[(is_violated & is_discrete).argmax()]].toarray()[0]
+        is_suspect, keeps_rest = is_free & (row != 0), False
     else:  # the best point with these integers is known already
         is_suspect, keeps_rest = is_free, False
 

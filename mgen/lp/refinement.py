@@ -5,7 +5,6 @@ refinement magnifies what is still wrong, and solves for the correction (Gleixne
 Wolter, "Iterative refinement for linear programming", 2016).
 """
 
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
@@ -62,7 +61,7 @@ def solve_checked(region: Polyhedron, costs: Floats, deadline: float) -> LinearS
             for status, values, duals, ray in _answers(scaled, scaled_costs, settings, deadline):
                 ray = None if ray is None else ray * units.variables
                 answer = LinearSolution(status, values * units.variables, duals / units.rows, ray)
-                if not answer.fault(region, costs, claims.ACCURATE):
+                if not answer.fault(region, costs, Tolerances.accuracy):
                     return answer
                 if not (fallback or answer.fault(region, costs, Tolerances.feasibility)):
                     fallback = answer
@@ -143,13 +142,11 @@ def _refined(
                 dual_unit = float(power_of_two(dual_error)) if dual_error else dual_unit
             model.changeColsBounds(len(lower), everything, below / primal_unit, above / primal_unit)
             model.changeColsCost(len(lower), everything, highs.finite_costs(prices / dual_unit))
-            status = highs.run(model, max(deadline - time.perf_counter(), 0.0))
-            if status != highs.ModelStatus.kOptimal:
+            if highs.run(model, deadline) != highs.ModelStatus.kOptimal:
                 break
-            solution = model.getSolution()
-            step = highs.without_noise(solution.col_value)[:n_variables]
-            values = _moved(values, primal_unit * step).clip(region.lower, region.upper)
-            duals = _moved(duals, dual_unit * highs.without_noise(solution.row_dual))
+            step, dual_step = highs.solution_of(model)
+            values = region.rounded(_moved(values, primal_unit * step[:n_variables]))
+            duals = _moved(duals, dual_unit * dual_step)
             best = values, duals
     return best
 
@@ -158,7 +155,7 @@ def _residuals(
     region: Polyhedron, costs: Floats, values: Floats, duals: Floats, lower: Floats, upper: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """For the variables and then the rows: the ways to their two limits, and their prices."""
-    tolerance = 0.1 * claims.ACCURATE
+    tolerance = 0.1 * Tolerances.accuracy
     levels = np.r_[values, region.matrix @ values]
     terms = np.r_[np.abs(values), region.magnitudes @ np.abs(values)]
     below, above = (without_rounding(end - levels, terms, tolerance) for end in (lower, upper))

@@ -13,7 +13,6 @@ from mgen.contracts.nonzeros import Nonzeros
 from mgen.contracts.row import Row, Rows
 from mgen.contracts.table import ColumnTable, coefficients_of
 from mgen.contracts.tolerances import Tolerances
-from mgen.lp import claims
 from mgen.lp.program import LinearProgram
 from mgen.masters.variable import Variable
 
@@ -158,7 +157,7 @@ class Layout:
         if values is not None and ends.any():
             # Times a huge or missing bound, the rounding in a zero price would ruin the sum.
             terms = np.abs(costs) + np.abs(row_duals) @ self._variable_magnitudes
-            allowed = np.where(np.isinf(ends), tolerance, claims.ACCURATE) * terms
+            allowed = np.where(np.isinf(ends), tolerance, Tolerances.accuracy) * terms
             ends = np.where(np.abs(prices) <= allowed, values[ours], ends)
         return float(prices[prices != 0] @ ends[prices != 0])
 

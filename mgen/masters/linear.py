@@ -228,7 +228,7 @@ class LinearMaster(MasterProblem[Column, Duals]):
         point, region = self._candidate(values, self.offset), program.snapshot()
         solution = MasterSolution(point.objective, point.weights, duals, point.variables)
         # A quick answer is held to more than a refined one, since refining it may still help.
-        tolerance = Tolerances.feasibility if request.is_strict else claims.ACCURATE
+        tolerance = Tolerances.feasibility if request.is_strict else Tolerances.accuracy
         solution.check = partial(_fault_of, answer, region, program.costs, tolerance)
         if len(elastic := values[len(self.variables) : self._layout.n_variables]):
             solution.is_elastic = float(elastic.max()) > (
