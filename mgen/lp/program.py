@@ -10,6 +10,7 @@ import numpy as np
 from mgen.contracts.arrays import Floats, Indices
 from mgen.contracts.errors import MasterError
 from mgen.contracts.nonzeros import Nonzeros
+from mgen.contracts.tolerances import Tolerances
 from mgen.lp import highs
 from mgen.lp.method import Method
 from mgen.lp.polyhedron import Polyhedron

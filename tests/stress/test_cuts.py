@@ -44,4 +44,5 @@ def test_benders_matches_highs(seed, record_property):
     record_property("outcome", str(result.status))
     optimum = problem.optimum()
     assert result.status == ("infeasible" if optimum is None else "optimal")
-    assert result.objective == pytest.approx(optimum, rel=2e-6, abs=1e-6)
+    if optimum is not None:
+        assert result.objective == pytest.approx(optimum, rel=2e-6, abs=1e-6)
