@@ -27,12 +27,14 @@ from typer.testing import CliRunner
 import mgen
 from mgen import problems
 from mgen.cli import main_app
-from mgen.problems.commands import fit
-from mgen.problems.integer import model_files
-from mgen.problems.integer import readers as integer_readers
-from mgen.problems.saved import store
+from mgen.problems.app.commands import fit
+from mgen.problems.app.saved import store
+from mgen.problems.app.tables import reading, schema, training
+from mgen.problems.assignment import reader as assignment_reader
+from mgen.problems.block_models import model_files
+from mgen.problems.coloring import reader as coloring_reader
+from mgen.problems.cutting import reader as cutting_reader
 from mgen.problems.sdp import readers
-from mgen.problems.tables import reading, schema, training
 
 from .common import load_table, print_header, print_row, timed
 
@@ -45,7 +47,9 @@ _READERS = [
     (store, "load_model"),
     (readers, "read_gset"),
     (readers, "read_sdpa"),
-    *((integer_readers, f"read_{name}") for name in ("bpplib", "assignment", "dimacs")),
+    (cutting_reader, "read_bpplib"),
+    (assignment_reader, "read_assignment"),
+    (coloring_reader, "read_dimacs"),
     (model_files, "read_model"),
 ]
 

@@ -16,10 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 import mgen
 from mgen import Floats, Indices
 
-from ..fitting import best_of, deadline_after, interrupted, part_way_to, warn_if_unfinished
 from ..psdboost.losses import Loss, check_loss
 from ..psdboost.scoring import agreement, margins_of, verdicts
 from ..psdboost.triplets import check_triplets
+from ..shared.fitting import best_of, deadline_after, interrupted, part_way_to, warn_if_unfinished
 from .groups import Groups
 from .master import GramMaster, refit
 from .rows import GramRows

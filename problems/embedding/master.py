@@ -8,8 +8,8 @@ import numpy as np
 import mgen
 from mgen import Floats
 
-from ..fitting import solve_by, solve_until_ctrl_c
 from ..psdboost.losses import Loss
+from ..shared.fitting import solve_by, solve_until_ctrl_c
 from .rows import GramRows
 
 _NEW_COLUMNS = 8

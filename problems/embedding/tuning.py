@@ -14,9 +14,9 @@ import numpy as np
 
 from mgen import Floats
 
-from ..fitting import interrupt_with
 from ..psdboost.losses import Loss
 from ..psdboost.scoring import triplet_error
+from ..shared.fitting import interrupt_with
 from .master import refit
 from .rows import GramRows
 

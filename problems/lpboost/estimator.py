@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 import mgen
 from mgen import Floats, parallel
 
-from ..classifier import OneVsOneClassifier
-from ..dense import dense
-from ..fitting import (
+from ..shared.classifier import OneVsOneClassifier
+from ..shared.dense import dense
+from ..shared.fitting import (
     best_of,
     deadline_after,
     interrupt_with,

@@ -9,8 +9,8 @@ import numpy as np
 
 from mgen import Floats, Indices, Tolerances
 
-from ..kernels.functions import KernelFunction
-from ..kernels.matrices import PointKernel
+from ..shared.kernels.functions import KernelFunction
+from ..shared.kernels.matrices import PointKernel
 
 _KEYS = ("kernel", "features", "gamma", "degree", "coef0")
 

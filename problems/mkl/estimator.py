@@ -11,9 +11,9 @@ from sklearn.utils.validation import validate_data
 import mgen
 from mgen import Floats, Indices, parallel
 
-from ..classifier import OneVsOneClassifier
 from ..cores import all_cores
-from ..fitting import (
+from ..shared.classifier import OneVsOneClassifier
+from ..shared.fitting import (
     best_of,
     deadline_after,
     interrupted,
@@ -21,8 +21,8 @@ from ..fitting import (
     solve_by,
     warn_if_unfinished,
 )
-from ..kernels.matrices import Kernel, StoredKernel, is_psd
-from ..one_vs_one import Pairs, sum_by_pair
+from ..shared.kernels.matrices import Kernel, StoredKernel, is_psd
+from ..shared.one_vs_one import Pairs, sum_by_pair
 from .base_kernels import default_kernels, matrices_on, named_kernel
 from .kernel_set import KernelSet
 from .newton import NewtonStabilizer

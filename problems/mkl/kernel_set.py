@@ -11,9 +11,9 @@ import numpy as np
 from mgen import Floats, Indices, compiled, parallel, raise_if_stopped
 
 from ..cores import share, slices
-from ..kernels.compiled import apply_to_row
-from ..kernels.functions import squared_norms
-from ..kernels.matrices import STORED_FORMULA, Kernel, PointKernel, StoredKernel
+from ..shared.kernels.compiled import apply_to_row
+from ..shared.kernels.functions import squared_norms
+from ..shared.kernels.matrices import STORED_FORMULA, Kernel, PointKernel, StoredKernel
 
 _GROUP, _MOST_SAMPLED = 96, 20_000  # for the estimate of a kernel's variance
 

@@ -16,9 +16,9 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices
 
-from ..fitting import best_of, deadline_after, seconds_until
-from ..kernels.matrices import Kernel, StoredKernel
-from ..one_vs_one import Problems
+from ..shared.fitting import best_of, deadline_after, seconds_until
+from ..shared.kernels.matrices import Kernel, StoredKernel
+from ..shared.one_vs_one import Problems
 from ..svm.solve import Solution, solve_svms
 from .kernel_set import KernelSet, WeightedSum
 

@@ -16,8 +16,8 @@ from sklearn.utils.validation import validate_data
 import mgen
 from mgen import Floats, Indices
 
-from ..dense import dense
-from ..fitting import (
+from ..shared.dense import dense
+from ..shared.fitting import (
     STOPPED_BY_USER,
     best_of,
     deadline_after,

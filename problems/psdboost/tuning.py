@@ -18,7 +18,7 @@ import mgen
 from mgen import Floats, Indices
 
 from ..cores import open_to_ctrl_c
-from ..fitting import interrupt_with, part_way_to, solve_by
+from ..shared.fitting import interrupt_with, part_way_to, solve_by
 from .losses import Loss
 from .neighbors import find_neighbors
 from .rows import TripletRows

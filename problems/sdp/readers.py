@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mgen import Tolerances
 
-from ..instance_file import InstanceFile
+from ..shared.instance_file import InstanceFile
 from .program import LARGEST_DIMENSION, SDP
 
 _MOST_ITEMS = 100_000_000

@@ -4,8 +4,8 @@ import numpy as np
 
 from mgen import Floats, Indices, Tolerances
 
-from ..kernels.matrices import Kernel
-from ..one_vs_one import Problems
+from ..shared.kernels.matrices import Kernel
+from ..shared.one_vs_one import Problems
 
 
 class Dual:

@@ -15,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import mgen
 from mgen import Floats, Indices
 
-from ..classifier import OneVsOneClassifier
 from ..cores import all_cores, slices
-from ..fitting import best_of
-from ..kernels.functions import KINDS, KernelFunction
-from ..kernels.matrices import (
+from ..shared.classifier import OneVsOneClassifier
+from ..shared.fitting import best_of
+from ..shared.kernels.functions import KINDS, KernelFunction
+from ..shared.kernels.matrices import (
     CallableKernel,
     Kernel,
     PointKernel,
@@ -28,7 +28,7 @@ from ..kernels.matrices import (
     count,
     take,
 )
-from ..one_vs_one import Pairs, sum_by_pair
+from ..shared.one_vs_one import Pairs, sum_by_pair
 from .solve import NOT_PSD, Solution, solve_svms
 
 

@@ -9,7 +9,7 @@ import mgen
 from mgen import Floats, Indices
 
 from ..cores import n_threads, open_to_ctrl_c, share, slices
-from ..kernels.matrices import STORED_FORMULA
+from ..shared.kernels.matrices import STORED_FORMULA
 from . import smo
 from .dual import Dual
 from .newton import newton_steps

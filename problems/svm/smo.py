@@ -9,7 +9,7 @@ import numpy as np
 
 from mgen import Floats, Indices, Tolerances
 
-from ..kernels.compiled import STORED, Formula, apply_to_row, compiled
+from ..shared.kernels.compiled import STORED, Formula, apply_to_row, compiled
 
 # A search for the largest value vectorises only over integers. So a value's bits serve as its
 # rank, with its place written into the lowest of them.

@@ -13,9 +13,9 @@ import mgen
 from mgen import Floats, Indices
 
 from ..cores import all_cores, n_threads
-from ..fitting import interrupt_with, interrupted, solve_by
-from ..kernels.matrices import Kernel, StoredKernel, is_psd
-from ..one_vs_one import Problems
+from ..shared.fitting import interrupt_with, interrupted, solve_by
+from ..shared.kernels.matrices import Kernel, StoredKernel, is_psd
+from ..shared.one_vs_one import Problems
 from .dual import Dual
 from .master import SupportVectorMaster
 from .oracle import WHOLE, ViolatorOracle

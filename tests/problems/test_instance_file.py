@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mgen.problems import read_gset, read_sdpa
-from mgen.problems.instance_file import InstanceFile
+from mgen.problems.shared.instance_file import InstanceFile
 
 reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 GAPS = st.sampled_from([" ", "\t", "  ", ", ", ";"])

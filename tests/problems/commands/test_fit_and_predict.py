@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 from mgen.cli import main_app
 from mgen.problems import KernelSVC, LPBoostClassifier, MultipleKernelSVC, PSDBoost
-from mgen.problems.commands import learners
-from mgen.problems.tables.scaling import Scaling
+from mgen.problems.app.commands import learners
+from mgen.problems.app.tables.scaling import Scaling
 
 KINDS = {
     "psdboost": PSDBoost,

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from mgen.problems import KernelSVC, LPBoostClassifier, MultipleKernelSVC, PSDBoost
-from mgen.problems.saved.store import load_model, save_model
+from mgen.problems.app.saved.store import load_model, save_model
 
 STORED = Path(__file__).parents[2] / "stored" / "models-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())

@@ -14,10 +14,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file
 
-from mgen.problems.tables import reading
-from mgen.problems.tables.options import ReadOptions
-from mgen.problems.tables.reading import read_table
-from mgen.problems.tables.training import prepare
+from mgen.problems.app.tables import reading
+from mgen.problems.app.tables.options import ReadOptions
+from mgen.problems.app.tables.reading import read_table
+from mgen.problems.app.tables.training import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

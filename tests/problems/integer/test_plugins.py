@@ -9,8 +9,8 @@ from scipy import optimize
 
 import mgen
 from mgen.problems import color_graph, cutting_stock, generalized_assignment
-from mgen.problems.integer.coloring import IndependentSets
-from mgen.problems.integer.independent_sets import heaviest_set
+from mgen.problems.coloring.independent_sets import heaviest_set
+from mgen.problems.coloring.solve import IndependentSets
 
 seeds = st.integers(0, 10**6)
 

@@ -9,9 +9,9 @@ from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from sklearn.svm import SVC
 
 from mgen.problems import KernelSVC
-from mgen.problems.kernels.functions import KernelFunction
-from mgen.problems.kernels.matrices import Kernel
-from mgen.problems.one_vs_one import Problems
+from mgen.problems.shared.kernels.functions import KernelFunction
+from mgen.problems.shared.kernels.matrices import Kernel
+from mgen.problems.shared.one_vs_one import Problems
 from mgen.problems.svm.solve import solve_svms
 
 KERNELS = ["linear", "poly", "rbf"]

@@ -6,7 +6,7 @@ import numpy as np
 
 import mgen
 
-from ..instance_file import InstanceFile
+from ..shared.instance_file import InstanceFile
 
 _FLAGS = ("PRESOLVED", "CONSDEFAULTMASTER", "INCOMPLETE")
 _BLOCK = ("BLOCK", "BLOCKCONS", "BLOCKCONSS")

@@ -11,7 +11,7 @@ def demo() -> None:
     from sklearn.model_selection import train_test_split
     from sklearn.neighbors import KNeighborsClassifier
 
-    from . import PSDBoost
+    from .. import PSDBoost
 
     images, digits = load_digits(return_X_y=True)
     train, test, train_digits, test_digits = train_test_split(

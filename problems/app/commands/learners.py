@@ -59,7 +59,7 @@ def psdboost(
     progress: bool = False,
 ) -> _Report:
     """Learn a metric, which predicts by nearest neighbours."""
-    from .. import PSDBoost
+    from ... import PSDBoost
     from .fit import fit
 
     estimator = PSDBoost(
@@ -96,7 +96,7 @@ def lpboost(
     progress: bool = False,
 ) -> _Report:
     """Boost decision stumps to the largest soft margin."""
-    from .. import LPBoostClassifier
+    from ... import LPBoostClassifier
     from .fit import fit
 
     estimator = LPBoostClassifier(
@@ -134,7 +134,7 @@ def svm(
     progress: bool = False,
 ) -> _Report:
     """Fit a kernel support vector machine."""
-    from .. import KernelSVC
+    from ... import KernelSVC
     from .fit import fit
 
     if kernel.lower() not in ("rbf", "linear", "poly", "sigmoid"):
@@ -179,7 +179,7 @@ def mkl(
     progress: bool = False,
 ) -> _Report:
     """Fit an SVM on the best mix of several kernels."""
-    from .. import MultipleKernelSVC
+    from ... import MultipleKernelSVC
     from .fit import fit
 
     estimator = MultipleKernelSVC(

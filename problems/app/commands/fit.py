@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 
 from mgen import Indices
 
-from ..dense import dense
+from ...shared.dense import dense
 from ..saved.export import export, with_neighbors
 from ..saved.model import SavedModel
 from ..saved.store import save_model

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import KernelSVC, LPBoostClassifier, MultipleKernelSVC, PSDBoost
-from ..kernels.functions import KernelFunction
+from ... import KernelSVC, LPBoostClassifier, MultipleKernelSVC, PSDBoost
+from ...shared.kernels.functions import KernelFunction
 from ..tables.scaling import Scaling
 from ..tables.schema import Schema
 from .arrays import Rule, pack_points

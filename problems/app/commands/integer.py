@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..commands.solving import Gap, TimeLimit, report
+from .solving import Gap, TimeLimit, report
 
 _Relax = Annotated[bool, typer.Option("--relax", help="Stop at the LP bound.")]
 
@@ -21,8 +21,8 @@ def cutting_stock(
     progress: bool = False,
 ) -> dict[str, Any]:
     """Cut the pieces from the fewest rolls, or pack the items into the fewest bins."""
-    from .cutting_stock import cutting_stock
-    from .readers import read_bpplib
+    from ...cutting.reader import read_bpplib
+    from ...cutting.solve import cutting_stock
 
     instance = read_bpplib(file)
     _load_knapsacks(with_boxes=not relax)
@@ -38,8 +38,8 @@ def assignment(
     progress: bool = False,
 ) -> dict[str, Any]:
     """Give each job to an agent with room for it, at the least cost."""
-    from .assignment import generalized_assignment
-    from .readers import read_assignment
+    from ...assignment.reader import read_assignment
+    from ...assignment.solve import generalized_assignment
 
     instance = read_assignment(file)
     _load_knapsacks(with_boxes=False)
@@ -55,8 +55,8 @@ def coloring(
     progress: bool = False,
 ) -> dict[str, Any]:
     """Colour a graph with the fewest colours."""
-    from .coloring import color_graph
-    from .readers import read_dimacs
+    from ...coloring.reader import read_dimacs
+    from ...coloring.solve import color_graph
 
     graph = read_dimacs(file)
     color_graph([(vertex, (vertex + 1) % 5) for vertex in range(5)], 5, relax=relax)  # loads numba
@@ -74,7 +74,7 @@ def model(
     """Solve a linear or mixed-integer model by Dantzig-Wolfe decomposition."""
     from mgen import solve_model
 
-    from .model_files import read_model
+    from ...block_models.model_files import read_model
 
     instance = read_model(file, dec)
     _load_knapsacks(with_boxes=not relax)

@@ -7,11 +7,11 @@ import numpy as np
 
 from mgen import Floats, Indices
 
-from ..cores import all_cores, slices
-from ..dense import dense
-from ..kernels.functions import KINDS, KernelFunction
-from ..lpboost.stumps import Stump, add_votes
-from ..one_vs_one import Voting, sum_by_pair
+from ...cores import all_cores, slices
+from ...lpboost.stumps import Stump, add_votes
+from ...shared.dense import dense
+from ...shared.kernels.functions import KINDS, KernelFunction
+from ...shared.one_vs_one import Voting, sum_by_pair
 from .arrays import Arrays
 
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from mgen import Floats
 
-from ..dense import dense
+from ...shared.dense import dense
 
 _USUAL_RANGES = (1.0, 20.0)
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from mgen import Floats, Indices
 
-from ..dense import MAX_DENSE_CELLS
+from ...shared.dense import MAX_DENSE_CELLS
 from .libsvm import SparseTable
 from .table import Table, folded, listed, quoted
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 import mgen
 
-from .outcome import Plan, solved
+from ..shared.outcome import Plan, solved
 
 _MOST_DIGITS = 13  # of a decimal roll. With more, any number is a decimal but for rounding
 

@@ -11,8 +11,8 @@ from scipy.sparse.csgraph import connected_components
 
 import mgen
 
+from ..shared.outcome import Plan, solved
 from .independent_sets import greedy_sets, heaviest_set
-from .outcome import Plan, solved
 
 MAX_VERTICES = 10_000_000
 _MOST_JOINED = 5_000  # vertices that have an edge

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import mgen
 
-from ..instance_file import NOT_UTF8
+from ..shared.instance_file import NOT_UTF8
 
 OBJECTIVE = -1  # in place of a row's index
 INFINITE = mgen.Tolerances.infinite

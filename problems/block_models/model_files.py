@@ -7,7 +7,7 @@ from pathlib import Path
 
 import mgen
 
-from ..instance_file import MAX_FILE_BYTES
+from ..shared.instance_file import MAX_FILE_BYTES
 from .dec_file import read_row_blocks
 from .lp_file import read_lp
 from .mps_file import read_mps

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..commands.solving import Gap, TimeLimit, report
+from .solving import Gap, TimeLimit, report
 
 
 def sdp(
@@ -19,8 +19,8 @@ def sdp(
     progress: bool = False,
 ) -> dict[str, Any]:
     """Solve a semidefinite program with a bounded trace."""
-    from .readers import read_sdpa
-    from .solve import solve_sdp
+    from ...sdp.readers import read_sdpa
+    from ...sdp.solve import solve_sdp
 
     program = read_sdpa(file)
     options: dict[str, Any] = {"gap": gap, "time_limit": time_limit, "progress": progress}
@@ -36,8 +36,8 @@ def maxcut(
     progress: bool = False,
 ) -> dict[str, Any]:
     """Find a heavy cut of a graph, and a bound on the heaviest."""
-    from .graphs import max_cut, relax_max_cut
-    from .readers import read_gset
+    from ...sdp.graphs import max_cut, relax_max_cut
+    from ...sdp.readers import read_gset
 
     graph = read_gset(file)
     options: dict[str, Any] = {"gap": gap, "time_limit": time_limit, "progress": progress}
@@ -55,7 +55,7 @@ def _finish_imports() -> None:
     """numba imports most of itself at its first call, which should not use up the time limit."""
     from mgen import inside_run
 
-    from .graphs import max_cut
+    from ...sdp.graphs import max_cut
 
     with inside_run:  # or this solve would swallow Ctrl-C, and the real one would start
         max_cut([[0, 1], [1, 0]], n_roundings=1)

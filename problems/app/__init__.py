@@ -1,0 +1,1 @@
+"""The commands, with their data tables and saved models."""

@@ -1,0 +1,1 @@
+"""Generalised assignment, by branch-and-price."""

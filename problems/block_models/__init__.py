@@ -1,0 +1,1 @@
+"""Models with blocks, read from LP, MPS and DEC files."""

@@ -1,0 +1,1 @@
+"""Cutting stock and bin packing, by branch-and-price."""

@@ -1,1 +1,0 @@
-"""Integer programs by branch-and-price, each with its file format."""
