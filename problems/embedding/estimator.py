@@ -19,7 +19,7 @@ from mgen import Floats, Indices
 from ..psdboost.losses import Loss, check_loss
 from ..psdboost.scoring import agreement, margins_of, verdicts
 from ..psdboost.triplets import check_triplets
-from ..shared.fitting import best_of, deadline_after, interrupted, part_way_to, warn_if_unfinished
+from ..shared.fitting import deadline_after, interrupted, on_ctrl_c, part_way_to, warn_if_unfinished
 from .groups import Groups
 from .master import GramMaster, refit
 from .rows import GramRows
@@ -108,32 +108,29 @@ class TripletEmbedding(BaseEstimator):
         rank = self.n_components and min(self.n_components, len(used) - 1)
         path = path_of(name, len(used))
 
+        def keep_unfinished() -> None:
+            self.result_ = interrupted(self.result_)
+            self._keep(choices[-1], used, groups, n_objects)
+
         with mgen.one_blas_thread:
             loss = given or path[0]
-            optimum = _without_null_axes(groups.aligned(self._solve(rows, loss, deadline)))
-            best = Choice(loss, optimum[:, :rank])
+            optimum = groups.aligned(self._solve(rows, loss, deadline))
+            choices = [Choice(loss, optimum[:, :rank])]
             is_stopped = self.result_.status in (mgen.Status.INTERRUPTED, mgen.Status.TIME_LIMIT)
             if not is_stopped and (given is None or (rank and rank < optimum.shape[1])):
-                try:
+                with on_ctrl_c(keep_unfinished):
                     if given is None:
-                        best = tune(rows, optimum, path, rank, deadline)
-                    start = best.embedding if given is None else leading(optimum, rank or 1)
-                    refitted = refit(rows, best.loss, start, deadline, _FINAL_REFITS)
-                except KeyboardInterrupt as interrupt:
-                    found = best_of(interrupt)
-                    loss, refitted, _ = found if isinstance(found, Choice) else best
-                    self.result_ = interrupted(self.result_)
-                    best = Choice(loss, _without_null_axes(groups.aligned(refitted)))
-                    self._keep(best, used, groups, n_objects)
-                    raise
-                best = Choice(best.loss, _without_null_axes(groups.aligned(refitted)))
+                        choices.append(tune(rows, optimum, path, rank, deadline, choices.append))
+                    loss, tuned, _ = choices[-1]
+                    start = tuned if given is None else leading(optimum, rank or 1)
+                    choices.append(Choice(loss, refit(rows, loss, start, deadline, _FINAL_REFITS)))
                 _warn_if_late(deadline)
-        self._keep(best, used, groups, n_objects)
+            self._keep(choices[-1], used, groups, n_objects)
         return self
 
     def _keep(self, best: Choice, used: Indices, groups: Groups, n_objects: int) -> None:
         """Set the fitted attributes, from an embedding of the `used` objects."""
-        loss, embedding, _ = best
+        loss, embedding = best.loss, groups.aligned(best.embedding)
         self.embedding_ = np.zeros((n_objects, self.n_components or embedding.shape[1]))
         self.embedding_[used, : embedding.shape[1]] = embedding
         self.groups_ = np.full(n_objects, -1)
@@ -222,11 +219,6 @@ class TripletEmbedding(BaseEstimator):
         self.result_, self.failure_probability_ = result, master.oracle.failure_probability
         warn_if_unfinished(result, "TripletEmbedding", "embedding", stacklevel=3)
         return mgen.factor_of(result.columns, result.weights)
-
-
-def _without_null_axes(embedding: Floats) -> Floats:
-    traces = np.square(embedding).sum(axis=0)
-    return embedding[:, traces >= 1e-12 * traces[0]]
 
 
 def _warn_if_late(deadline: float) -> None:

@@ -24,7 +24,10 @@ class Groups:
         self._members = np.split(np.argsort(self.labels, kind="stable"), ends[:-1])
 
     def aligned(self, embedding: Floats) -> Floats:
-        """Each group of `embedding` (n, k) centred, and along its principal axes, longest first."""
+        """Each group of `embedding` (n, k) centred, and along its principal axes, longest first.
+
+        Axes of no length are dropped.
+        """
         aligned = np.zeros(embedding.shape)
         for members in self._members:
             centered = embedding[members] - embedding[members].mean(axis=0)
@@ -32,4 +35,5 @@ class Groups:
             # The sign of an axis is arbitrary. Fixing it makes the embedding repeatable.
             signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(lengths))])
             aligned[members, : len(lengths)] = axes * (signs * lengths)
-        return aligned
+        traces = np.square(aligned).sum(axis=0)
+        return aligned[:, traces >= 1e-12 * traces[0]]

@@ -16,7 +16,7 @@ from mgen import Floats
 
 from ..psdboost.losses import Loss
 from ..psdboost.scoring import triplet_error
-from ..shared.fitting import interrupt_with
+from ..shared.fitting import Keep, on_ctrl_c
 from .master import refit
 from .rows import GramRows
 
@@ -52,7 +52,12 @@ def leading(embedding: Floats, rank: int) -> Floats:
 
 
 def tune(
-    rows: GramRows, optimum: Floats, path: Sequence[Loss], rank: int | None, deadline: float
+    rows: GramRows,
+    optimum: Floats,
+    path: Sequence[Loss],
+    rank: int | None,
+    deadline: float,
+    keep: Keep[Choice],
 ) -> Choice:
     """The best refit of the convex `optimum` (n, k) to the rows not held out, at `rank` or any."""
     n_held_out = min(rows.n_rows // 10, _MOST_HELD_OUT)
@@ -71,14 +76,15 @@ def tune(
             best = Choice(loss, embedding, error)
         return best
 
+    def keep_if_better() -> None:
+        # Until the error rises again, the ranks tried may be too low to beat the optimum.
+        if best.error < triplet_error(optimum[:, :rank], unseen):
+            keep(best)
+
     best, n_failures = Choice(path[0], leading(optimum, rank or optimum.shape[1])), 0
     for tried in [rank] if rank else [each for each in _RANKS if each < rows.dimension]:
-        try:
+        with on_ctrl_c(keep_if_better):
             found = hardened(leading(optimum, tried))
-        except KeyboardInterrupt:
-            # Until the error rises again, the ranks tried may be too low to beat the optimum.
-            is_better = best.error < triplet_error(optimum[:, :rank], unseen)
-            raise interrupt_with(best if is_better else None) from None
         is_better = found.error < (1 - _LEAST_GAIN) * best.error
         best, n_failures = (found, 0) if is_better else (best, n_failures + 1)
         if n_failures == _PATIENCE or time.perf_counter() > deadline:

@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -18,10 +19,12 @@ from mgen import Floats, parallel
 from ..shared.classifier import OneVsOneClassifier
 from ..shared.dense import dense
 from ..shared.fitting import (
-    best_of,
+    FINISHED,
+    Keep,
+    Result,
     deadline_after,
-    interrupt_with,
     interrupted,
+    on_ctrl_c,
     part_way_to,
     solve_by,
     warn_if_unfinished,
@@ -37,7 +40,7 @@ class _Vote(NamedTuple):
     """What one pair of classes has learned."""
 
     nu: float
-    result: mgen.Result[mgen.Column, mgen.Duals]
+    result: Result
 
 
 class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
@@ -121,27 +124,25 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
         X, y = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr")
         points, random = dense(X), check_random_state(self.random_state)
         kept, weights, pairs = self._split(y, sample_weight)
-        ends = pairs.problems.starts[1:-1]
-        parts = np.split(pairs.problems.rows, ends), np.split(pairs.problems.signs, ends)
-        votes: list[_Vote] = []
-        try:
-            with mgen.one_blas_thread:
-                for left, rows, signs in zip(range(len(ends) + 1, 0, -1), *parts, strict=True):
-                    own_deadline, order = part_way_to(deadline, 1 / left), rows.argsort()
-                    rows, signs = rows[order], signs[order]  # the duals follow the order of X
-                    oracle = self._oracle(points[kept[rows]], -signs, random)
-                    with self._workers(oracle):
-                        votes.append(self._boost(oracle, weights[rows], own_deadline))
-        except KeyboardInterrupt as interrupt:
-            if (unfinished := best_of(interrupt)) is not None:
-                votes.append(unfinished)
+        problems = pairs.problems
+        spans = [problems.span(pair) for pair in range(len(problems))]
+        votes: dict[int, _Vote] = {}
+
+        def keep_unfinished() -> None:
+            signed = -problems.signs * weights[problems.rows]
+            unreached = [_constant(float(signed[span].sum())) for span in spans[len(votes) :]]
             if votes:
-                unreached = list(zip(*parts, strict=True))[len(votes) :]
-                self._keep(
-                    votes + [_constant(float(-signs @ weights[rows])) for rows, signs in unreached]
-                )
-            raise
-        self._keep(votes)
+                self._keep([_detached(vote) for vote in votes.values()] + unreached)
+
+        with mgen.one_blas_thread, on_ctrl_c(keep_unfinished):
+            for pair, span in enumerate(spans):
+                own_deadline = part_way_to(deadline, 1 / (len(spans) - pair))
+                order = problems.rows[span].argsort()  # the duals follow the order of X
+                rows, keep = problems.rows[span][order], partial(votes.__setitem__, pair)
+                oracle = self._oracle(points[kept[rows]], -problems.signs[span][order], random)
+                with self._workers(oracle):
+                    keep(_detached(self._boost(oracle, weights[rows], own_deadline, keep)))
+        self._keep(list(votes.values()))
         self._warn()
         return self
 
@@ -196,9 +197,13 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
         return oracle.split_over(self.executor)
 
     def _boost(
-        self, oracle: StumpOracle | LearnerOracle, weights: Floats, deadline: float
+        self,
+        oracle: StumpOracle | LearnerOracle,
+        weights: Floats,
+        deadline: float,
+        keep: Keep[_Vote],
     ) -> _Vote:
-        """One pair's vote. Ctrl-C is raised with the latest one, if any, as its `best_of`."""
+        """One pair's vote. `keep` gets each earlier one, as interrupted."""
         method: Any = self.master
         master = mgen.SoftMarginMaster(len(weights), 1.0, importance=weights, method=method)
         limit = self.max_iterations or (None if self.estimator is None else 200)
@@ -209,41 +214,29 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
             found = oracle.price(mgen.Duals(shares, -1.0, seconds_left=0.0)).columns
             master.add_columns([max(found, key=lambda column: column.dot(shares))])
 
-        votes: list[_Vote] = []
+        def note(result: Result) -> None:
+            if result.objective is not None:
+                keep(_Vote(master.loss.nu, interrupted(result)))
 
-        def note(result: mgen.Result[mgen.Column, mgen.Duals] | None) -> None:
-            if result is not None and result.objective is not None:
-                votes[:] = [_Vote(master.loss.nu, result)]
-
-        def solve(**options: Any) -> mgen.Result[mgen.Column, mgen.Duals]:
-            options |= {"max_columns": self.max_columns, "max_iterations": limit}
-            note(result := solve_by(deadline, master, oracle, **options))
-            return result
+        limits = {"max_columns": self.max_columns, "max_iterations": limit}
+        solve = partial(solve_by, deadline, master, oracle, note, **limits)
 
         def solve_roughly(absolute_gap: float) -> float | None:
             if time.perf_counter() >= deadline:
                 return None
-            result = solve(gap=0.15, absolute_gap=absolute_gap)
+            note(result := solve(gap=0.15, absolute_gap=absolute_gap))
             return None if result.status == "time_limit" else result.objective
 
         nu: Any = self.nu
-        try:
-            if nu == "auto":
-                nu = choose_nu(master, oracle.signs, solve_roughly)
-            master.set_nu(nu)
-            result = solve(gap=self.gap, absolute_gap=_ZERO_MARGIN, progress=self.progress)
-        except KeyboardInterrupt as interrupt:
-            note(best_of(interrupt))
-            if not votes:
-                raise
-            nu, result = votes[0]
-            raise interrupt_with(_Vote(nu, _detached(interrupted(result)))) from None
-        return _Vote(nu, _detached(result))
+        if nu == "auto":
+            nu = choose_nu(master, oracle.signs, solve_roughly)
+        master.set_nu(nu)
+        return _Vote(nu, solve(gap=self.gap, absolute_gap=_ZERO_MARGIN, progress=self.progress))
 
     def _warn(self) -> None:
         for result in self.results_:
             is_default_limit = result.status == "iteration_limit" and self.max_iterations is None
-            if result.status not in ("optimal", "converged") and not is_default_limit:
+            if result.status not in FINISHED and not is_default_limit:
                 warn_if_unfinished(result, "LPBoost", "vote", stacklevel=3)
                 return
         if any((result.objective or 0.0) <= _ZERO_MARGIN for result in self.results_):
@@ -266,9 +259,9 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
         return -sums.T
 
 
-def _detached(result: mgen.Result[Any, mgen.Duals]) -> mgen.Result[mgen.Column, mgen.Duals]:
-    """The result, with columns that no longer refer to the training data."""
-    return result.with_columns(lambda column: mgen.Column(0, (), payload=column.payload))
+def _detached(vote: _Vote) -> _Vote:
+    """The vote, with columns that no longer refer to the training data."""
+    return _Vote(vote.nu, vote.result.with_columns(lambda c: mgen.Column(0, (), payload=c.payload)))
 
 
 def _constant(balance: float) -> _Vote:

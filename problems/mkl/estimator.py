@@ -14,9 +14,11 @@ from mgen import Floats, Indices, parallel
 from ..cores import all_cores
 from ..shared.classifier import OneVsOneClassifier
 from ..shared.fitting import (
-    best_of,
+    Keep,
+    Result,
     deadline_after,
     interrupted,
+    on_ctrl_c,
     part_way_to,
     solve_by,
     warn_if_unfinished,
@@ -110,32 +112,31 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
             X, y = validate_data(self, X, y, dtype=np.float64)
         kept, weights, pairs = self._split(y, sample_weight)
 
+        results = [interrupted()]
+
+        def keep_unfinished() -> None:
+            result = interrupted(results[-1])
+            if self._is_precomputed:
+                result.message += "; the bound assumes PSD kernels, which was not tested"
+            if oracle.best is not None:
+                self._keep(oracle.best, result, X, kept, pairs)
+
         with all_cores():
             kernels = self._training_kernels(X, kept)
             self.kernel_scales_ = kernels.scales
             upper = (self.C * weights)[pairs.problems.rows]
             room = self.cache_size - kernels.stored_size
             oracle = SVMOracle(kernels, pairs.problems, upper, self.gap / 5, room)
-            try:
-                with kernels.split_over(self.executor):
-                    result = self._solve(oracle, deadline)
+            with on_ctrl_c(keep_unfinished), kernels.split_over(self.executor):
+                results.append(result := self._solve(oracle, deadline, results.append))
                 assert oracle.best is not None
                 if self._is_precomputed:
                     _require_psd(oracle.best.kernel, len(kept), result)
-            except KeyboardInterrupt as interrupt:
-                result = interrupted(best_of(interrupt))
-                if self._is_precomputed:
-                    result.message += "; the bound assumes PSD kernels, which was not tested"
-                if oracle.best is not None:
-                    self._keep(oracle.best, result, X, kept, pairs)
-                raise
         self._keep(oracle.best, result, X, kept, pairs)
         warn_if_unfinished(result, "MultipleKernelSVC", "model", stacklevel=2)
         return self
 
-    def _keep(
-        self, best: Trial, result: mgen.Result[Any, Any], X: Any, kept: Indices, pairs: Pairs
-    ) -> None:
+    def _keep(self, best: Trial, result: Result, X: Any, kept: Indices, pairs: Pairs) -> None:
         """Set the fitted attributes."""
         support, self._coefficients = pairs.pack(best.solution.alpha)
         self.kernel_weights_ = best.weights
@@ -163,10 +164,10 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
         if not (is_list or self.kernels is None or self._is_precomputed):
             raise ValueError(f"kernels must be a list, 'precomputed' or None, not {self.kernels!r}")
 
-    def _solve(self, oracle: SVMOracle, deadline: float) -> mgen.Result[mgen.Column, mgen.Duals]:
+    def _solve(self, oracle: SVMOracle, deadline: float, keep: Keep[Result]) -> Result:
         count, guess = oracle.kernels.n_kernels, None
 
-        def run(oracle: SVMOracle, end: float, **options: Any) -> mgen.Result[Any, mgen.Duals]:
+        def run(oracle: SVMOracle, end: float, **options: Any) -> Result:
             master = mgen.SoftMarginMaster(count, nu=1 / count)
             stabilizer = NewtonStabilizer(oracle, guess)
             return solve_by(end, master, oracle, stabilization=stabilizer, patience=100, **options)
@@ -178,7 +179,7 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
                 )
                 guess = None if rough.duals is None else rough.duals.rows
             options = {"max_iterations": self.max_iterations, "progress": self.progress}
-            return run(oracle, deadline, gap=self.gap, **options)
+            return run(oracle, deadline, keep=keep, gap=self.gap, **options)
         except mgen.OracleError as error:
             if not self._is_precomputed:
                 raise
@@ -238,7 +239,7 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
         return sum_by_pair(times, self._coefficients, self.n_support_)
 
 
-def _require_psd(kernel: Kernel, n_rows: int, result: mgen.Result[Any, Any]) -> None:
+def _require_psd(kernel: Kernel, n_rows: int, result: Result) -> None:
     """The bound holds if the combination that proves it is PSD."""
     most = _MOST_ROWS_TESTED // (4 if result.status == "time_limit" else 1)
     if not is_psd(kernel.gram(np.arange(min(n_rows, most)))):

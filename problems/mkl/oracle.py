@@ -9,6 +9,7 @@ row for each kernel and β as its duals. The best column for some β solves the 
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices
 
-from ..shared.fitting import best_of, deadline_after, seconds_until
+from ..shared.fitting import FINISHED, deadline_after, seconds_until
 from ..shared.kernels.matrices import Kernel, StoredKernel
 from ..shared.one_vs_one import Problems
 from ..svm.solve import Solution, solve_svms
@@ -124,23 +125,15 @@ class SVMOracle(mgen.PricingOracle[mgen.Column, mgen.Duals]):
         stored = 8 * n_rows**2 / 2**20
         if stored <= room / 3 and len(self.problems.rows) >= n_rows:  # the best trial keeps one too
             kernel, room = StoredKernel(kernel.gram(np.arange(n_rows)), True), room - 2 * stored
+
+        def keep(unfinished: Solution) -> None:
+            self.best = self.best or _unmeasured(weights, kernel, unfinished)
+
+        solve = partial(solve_svms, kernel, self.problems, self.upper, cache_size=room, keep=keep)
         while True:
-            try:
-                solution = solve_svms(
-                    kernel,
-                    self.problems,
-                    self.upper,
-                    tol=self._tol,
-                    alpha=self._alpha,
-                    cache_size=room,
-                    deadline=deadline,
-                )
-            except KeyboardInterrupt as interrupt:
-                if (unfinished := best_of(interrupt)) is not None and self.best is None:
-                    self.best = _unmeasured(weights, kernel, unfinished)
-                raise
+            solution = solve(tol=self._tol, alpha=self._alpha, deadline=deadline)
             self._alpha, result = solution.alpha, solution.result
-            is_stuck = self._tol <= _LEAST_TOL or result.status not in ("optimal", "converged")
+            is_stuck = self._tol <= _LEAST_TOL or result.status not in FINISHED
             if is_stuck or (result.gap or 0.0) <= self.gap:
                 return kernel, solution
             self._tol /= 10

@@ -19,9 +19,10 @@ from mgen import Floats, Indices
 from ..shared.dense import dense
 from ..shared.fitting import (
     STOPPED_BY_USER,
-    best_of,
+    Result,
     deadline_after,
     interrupted,
+    on_ctrl_c,
     part_way_to,
     solve_until_ctrl_c,
     warn_if_unfinished,
@@ -35,7 +36,6 @@ from .tuning import Step, seed, tune_on_labels, tune_on_triplets
 
 _MOST_VARIANCE_RATIO = 1e14
 _Map = Callable[[Floats], Floats]
-_Result = mgen.Result[Any, mgen.Duals]
 
 
 class PSDBoost(MahalanobisMetric):
@@ -214,22 +214,21 @@ class PSDBoost(MahalanobisMetric):
             )
         return self
 
-    def _fit_tuned(self, points: Floats, tune: Callable[[float], Step], deadline: float) -> Self:
-        """Solve the step that `tune(deadline)` chooses."""
-        step = None
-        try:
-            step = tune(part_way_to(deadline, 0.8))
-            result = self._solve(step.span, step.loss, deadline, step.rough)
-        except KeyboardInterrupt as interrupt:
-            step = step or best_of(interrupt)
-            if step is not None and step.rough is not None:
+    def _fit_tuned(self, points: Floats, tune: Callable[..., Step], deadline: float) -> Self:
+        """Solve the step that `tune(deadline, keep)` chooses."""
+
+        def keep_rough(step: Step) -> None:
+            if step.rough is not None:
                 self._keep_step(points, step, interrupted(step.rough))
-            raise
+
+        step = tune(part_way_to(deadline, 0.8), keep_rough)
+        with on_ctrl_c(partial(keep_rough, step)):
+            result = self._solve(step.span, step.loss, deadline, step.rough)
         self._keep_step(points, step, result)
         warn_if_unfinished(result, "PSDBoost", "metric", stacklevel=3)
         return self
 
-    def _keep_step(self, points: Floats, step: Step, result: _Result) -> None:
+    def _keep_step(self, points: Floats, step: Step, result: Result) -> None:
         self.nu_, self.shrinkage_ = step.loss.nu, step.shrinkage
 
         def lift(vectors: Floats) -> Floats:
@@ -245,13 +244,13 @@ class PSDBoost(MahalanobisMetric):
 
         self._keep(result, lift, to_metric)
 
-    def _keep(self, result: _Result, lift: _Map, to_metric: _Map) -> None:
+    def _keep(self, result: Result, lift: _Map, to_metric: _Map) -> None:
         """`lift` maps vectors to the user's features, and `to_metric` the solved factor."""
         if result.objective is None:
             raise RuntimeError(f"no metric was found before the run ended as {result.status}")
         columns, weights = zip(*result.expand(), strict=True)
         factor = to_metric(mgen.factor_of(columns, np.array(weights)))
-        self._set_components(factor, self.n_components, result.message == STOPPED_BY_USER)
+        self._set_components(factor, self.n_components, STOPPED_BY_USER in result.message)
 
         def detached(column: mgen.Column) -> mgen.Column:
             """In the user's features, and without its reference to the training data."""
@@ -260,7 +259,7 @@ class PSDBoost(MahalanobisMetric):
 
         self.result_, self.n_iter_ = result.with_columns(detached), len(result.history)
 
-    def _solve(self, span: Span, loss: Loss, deadline: float, rough: _Result | None) -> _Result:
+    def _solve(self, span: Span, loss: Loss, deadline: float, rough: Result | None) -> Result:
         """The last solve, from a `rough` solution if there is one."""
         rows, is_factored = span.rows, self.master == "factored"
         master: mgen.MasterProblem[Any, mgen.Duals]

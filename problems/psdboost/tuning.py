@@ -18,7 +18,7 @@ import mgen
 from mgen import Floats, Indices
 
 from ..cores import open_to_ctrl_c
-from ..shared.fitting import interrupt_with, part_way_to, solve_by
+from ..shared.fitting import Keep, on_ctrl_c, part_way_to, solve_by
 from .losses import Loss
 from .neighbors import find_neighbors
 from .rows import TripletRows
@@ -100,14 +100,19 @@ class _Scores:
             self._best = error, step
         return error, step, factor
 
-    def interrupt(self, inside: Callable[[Floats], Floats]) -> KeyboardInterrupt:
-        """Ctrl-C with the best step as its `best_of`. `inside` maps to the user's features."""
-        step = self._best[1]
-        return interrupt_with(step and step._replace(basis=inside(step.basis)))
+    def pass_best(self, keep: Keep[Step], inside: Callable[[Floats], Floats]) -> None:
+        """Give `keep` the best step, if any. `inside` maps to the user's features."""
+        if (step := self._best[1]) is not None:
+            keep(step._replace(basis=inside(step.basis)))
 
 
 def tune_on_labels(
-    points: Floats, labels: Indices, mine: Callable[[Floats], Indices], loss: str, deadline: float
+    points: Floats,
+    labels: Indices,
+    mine: Callable[[Floats], Indices],
+    loss: str,
+    deadline: float,
+    keep: Keep[Step],
 ) -> Step:
     """The last step of the best metric found. `mine` gives the triplets of some mapped points."""
     anchors = np.random.default_rng(0).permutation(len(points))[:_MOST_SCORED]
@@ -132,7 +137,7 @@ def tune_on_labels(
     basis, inside = _span_bases(scaled, star, units)
     best, levels = None, _levels(loss)
     scores = _Scores(scaled, error)
-    try:
+    with on_ctrl_c(partial(scores.pass_best, keep, inside)):
         for number in range(_ROUNDS):
             triplets = mine(_mapped(scaled, basis) if number else scaled)
             if not TripletRows(scaled, triplets).sizes.any():
@@ -146,13 +151,13 @@ def tune_on_labels(
                 best, least = step if is_better else step._replace(shrinkage=1.0), found
             if not is_better or time.perf_counter() > deadline:
                 break
-    except KeyboardInterrupt:
-        raise scores.interrupt(inside) from None
     assert best is not None
     return best._replace(basis=inside(best.basis))
 
 
-def tune_on_triplets(points: Floats, triplets: Indices, loss: str, deadline: float) -> Step:
+def tune_on_triplets(
+    points: Floats, triplets: Indices, loss: str, deadline: float, keep: Keep[Step]
+) -> Step:
     """The step that best orders a quarter of the triplets when fitted to the rest."""
     scaled, units = _scaled(points, points.std(axis=0))
     basis, inside = _span_bases(scaled, triplets, units)
@@ -165,10 +170,8 @@ def tune_on_triplets(points: Floats, triplets: Indices, loss: str, deadline: flo
             return triplet_error(mapped, held_out[: 10 * _MOST_SCORED])
 
         scores, shrinkages = _Scores(scaled, error), (*_SHRINKAGES, 0.0)
-        try:
+        with on_ctrl_c(partial(scores.pass_best, keep, inside)):
             step = _best_step(scores, rest, basis, loss, _levels(loss), deadline, shrinkages)[0]
-        except KeyboardInterrupt:
-            raise scores.interrupt(inside) from None
         level, shrinkage = step.level, step.shrinkage
     basis, span = _leading_span(scaled, triplets, basis, loss)
     return Step(inside(basis), span, loss, level, shrinkage)

@@ -4,6 +4,8 @@ import dataclasses
 import math
 import time
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,13 @@ from sklearn.exceptions import ConvergenceWarning
 import mgen
 
 STOPPED_BY_USER = "stopped by the user"
+FINISHED = (mgen.Status.OPTIMAL, mgen.Status.CONVERGED)
+Result = mgen.Result[Any, Any]
+type Keep[Best] = Callable[[Best], object]  # takes the best that a step had found before Ctrl-C
+
+
+def ignore(best: object) -> None:
+    """The `Keep` of a caller that has no use for unfinished work."""
 
 
 def deadline_after(time_limit: float | None) -> float:
@@ -29,51 +38,34 @@ def part_way_to(deadline: float, share: float) -> float:
     return deadline_after(share * seconds_until(deadline))
 
 
+@contextmanager
+def on_ctrl_c(keep: Callable[[], object]) -> Iterator[None]:
+    """Call `keep` before Ctrl-C leaves this block."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        keep()
+        raise
+
+
 def solve_by(
-    deadline: float, master: Any, oracle: Any, callback: Any = None, **options: Any
-) -> mgen.Result[Any, Any]:
-    """`mgen.solve`, as one step of a fit. Ctrl-C is raised, with the result as its `best_of`."""
-    was_asked = False
+    deadline: float, master: Any, oracle: Any, keep: Keep[Result] = ignore, **options: Any
+) -> Result:
+    """`mgen.solve`, as one step of a fit. Ctrl-C is raised, after `keep(result)`."""
+    run = mgen.iterate(master, oracle, time_limit=seconds_until(deadline), **options)
+    with on_ctrl_c(lambda: keep(interrupted(run.result))), mgen.inside_run:
+        return run.to_the_end()
 
-    def is_enough(iteration: mgen.Iteration) -> bool:
-        nonlocal was_asked
-        return (was_asked := bool(callback(iteration)))
 
-    if callback is not None:
-        options["callback"] = is_enough if callable(callback) else callback
-    if deadline < math.inf:
-        options["time_limit"] = seconds_until(deadline)
-    result = mgen.solve(master, oracle, **options)
-    if result.status == mgen.Status.INTERRUPTED and not was_asked:
-        raise interrupt_with(interrupted(result))
+def solve_until_ctrl_c(deadline: float, master: Any, oracle: Any, **options: Any) -> Result:
+    """`solve_by`, where Ctrl-C ends the run as a limit does once it has a solution."""
+    result = mgen.solve(master, oracle, time_limit=seconds_until(deadline), **options)
+    if result.objective is None and result.message.startswith(STOPPED_BY_USER):
+        raise KeyboardInterrupt
     return result
 
 
-def solve_until_ctrl_c(
-    deadline: float, master: Any, oracle: Any, **options: Any
-) -> mgen.Result[Any, Any]:
-    """`solve_by`, where Ctrl-C ends the run as a limit does once it has a solution."""
-    try:
-        return solve_by(deadline, master, oracle, **options)
-    except KeyboardInterrupt as interrupt:
-        if (result := best_of(interrupt)) is None or result.objective is None:
-            raise
-        return result
-
-
-def interrupt_with(best: Any) -> KeyboardInterrupt:
-    """Ctrl-C, carrying the best that one step of a fit had found up to the next."""
-    interrupt = KeyboardInterrupt()
-    vars(interrupt)["best_so_far"] = best
-    return interrupt
-
-
-def best_of(interrupt: KeyboardInterrupt) -> Any:
-    """What `interrupt_with` was given, or None. It is handed out once, to the nearest caller."""
-    return vars(interrupt).pop("best_so_far", None)
-
-
-def interrupted(result: mgen.Result[Any, Any] | None = None) -> mgen.Result[Any, Any]:
+def interrupted(result: Result | None = None) -> Result:
     """This result, or one of a run that never began, as ended by Ctrl-C."""
     status, message = mgen.Status.INTERRUPTED, STOPPED_BY_USER
     if result is None:
@@ -82,9 +74,9 @@ def interrupted(result: mgen.Result[Any, Any] | None = None) -> mgen.Result[Any,
     return dataclasses.replace(result, status=status, message=message)
 
 
-def warn_if_unfinished(result: mgen.Result[Any, Any], who: str, what: str, stacklevel: int) -> None:
+def warn_if_unfinished(result: Result, who: str, what: str, stacklevel: int) -> None:
     """Warn that `who` keeps the best `what` found. `stacklevel` counts from the caller."""
-    if result.status not in (mgen.Status.OPTIMAL, mgen.Status.CONVERGED):
+    if result.status not in FINISHED:
         gap = "no bound" if result.gap is None else f"a gap of {result.gap:.2g}"
         warnings.warn(
             f"{who} ended as {result.status} with {gap}. The best {what} found is kept.",

@@ -1,80 +1,120 @@
-"""The state of several binary SVM duals on one kernel, which the master and the oracle share."""
+"""Several binary SVM duals on one kernel, and what their master and oracle tell each other.
+
+With β = αy, the model of a problem is w = Σ β_n φ(x_n) and a bias b. A point's residual is
+y − w · φ(x), so the reduced cost of its α is y (b − residual), or its margin less 1.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from mgen import Floats, Indices, Tolerances
+import mgen
+from mgen import Floats, Indices
 
 from ..shared.kernels.matrices import Kernel
 from ..shared.one_vs_one import Problems
 
 
 class Dual:
-    """β = αy and the residual y − Kβ at every position, and each problem's progress.
+    """The data: lower ≤ β ≤ upper and K's diagonal, at every position. `limits` bound α."""
 
-    `steps` counts each problem's SMO steps in place, so that several runs can share `most_steps`.
+    def __init__(
+        self, kernel: Kernel, diagonal: Floats, problems: Problems, limits: Floats
+    ) -> None:
+        self.kernel, self.problems, self.diagonal = kernel, problems, diagonal[problems.rows]
+        signed = problems.signs * limits
+        self.lower, self.upper = np.minimum(signed, 0.0), np.maximum(signed, 0.0)
+
+    def state(self, beta: Floats, residual: Floats) -> tuple[Floats, ...]:
+        """The arrays that the functions of `smo` work on."""
+        return beta, residual, self.lower, self.upper, self.diagonal
+
+    def propagate(
+        self, residual: Floats, targets: Indices, sources: Indices, change: Floats
+    ) -> None:
+        """Update `residual` at `targets` for this change of β at `sources`."""
+        moved, rows = change.nonzero()[0], self.problems.rows
+        if len(moved) and len(targets):
+            effect = self.kernel.times(rows[targets], rows[sources[moved]], change[moved])
+            residual[targets] -= effect
+
+
+@dataclass(eq=False, kw_only=True)
+class ModelDuals(mgen.Duals):
+    """The duals of the SVM's dual are the model: `rows` holds each problem's −b, and `beta` w.
+
+    Attributes
+    ----------
+    residual : array of shape (n_positions,)
+        Those that the master has at hand for this β, and NaN for the others.
+    is_halted : array of shape (n_problems,)
+        The master can take these problems no further.
+    has_negative_curvature : bool
+        The master has met two points that show the kernel not to be PSD.
+    """
+
+    beta: Floats
+    residual: Floats
+    is_halted: Any = False
+    has_negative_curvature: bool = False
+
+
+class WorkingSets(mgen.Column):
+    """The points that enter the master, as one column, since thousands do in each iteration.
+
+    Its cost is the first-order gain of a short move of each set's two worst points against each
+    other. Such a move keeps Σβ = 0, so it has no coefficient in those rows.
+
+    Attributes
+    ----------
+    problems, tolerances : arrays of shape (n_sets,)
+        Each set's problem, and the KKT violation at which to leave it.
+    sets : list of arrays
+        The positions in each set.
+    residuals : array
+        Those of all the sets' points, end to end.
     """
 
     def __init__(
         self,
-        kernel: Kernel,
-        diagonal: Floats,
-        problems: Problems,
-        limits: Floats,
-        alpha: Floats | None,
-        steps: Indices,
-        most_steps: Indices,
+        gain: float,
+        problems: Indices,
+        tolerances: Floats,
+        sets: list[Indices],
+        residual: Floats,
     ) -> None:
-        self.kernel = kernel
-        self.problems = problems
-        self.state = np.zeros((5, len(problems.rows)))
-        self.beta, self.residual, self.lower, self.upper, self.diagonal = self.state
-        signed = problems.signs * limits
-        np.minimum(signed, 0.0, out=self.lower)
-        np.maximum(signed, 0.0, out=self.upper)
-        self.residual[:] = problems.signs
-        self.diagonal[:] = diagonal[problems.rows]
-        self.objectives = np.zeros(len(problems))
-        self.bias = np.zeros(len(problems))
-        self.steps, self.most_steps = steps, most_steps
-        self.is_stuck = np.zeros(len(problems), dtype=bool)
-        self.least_curvature = 0.0
-        if alpha is not None:
-            for problem in range(len(problems)):
-                span = problems.span(problem)
-                self._start(problem, _feasible(alpha[span], problems.signs[span], limits[span]))
+        super().__init__(gain, {})
+        self.problems, self.tolerances, self.sets = problems, tolerances, sets
+        self.positions = np.concatenate(sets)
+        self.residuals = residual[self.positions]
 
-    def is_free(self, positions: Indices) -> np.ndarray:
-        """Whether each of these points lies strictly between its bounds."""
-        beta = self.beta[positions]
-        return (beta > self.lower[positions]) & (beta < self.upper[positions])
-
-    def propagate(self, targets: Indices, sources: Indices, change: Floats) -> None:
-        """Update the residuals at `targets` for this change of β at `sources`."""
-        moved, rows = change.nonzero()[0], self.problems.rows
-        if len(moved) and len(targets):
-            effect = self.kernel.times(rows[targets], rows[sources[moved]], change[moved])
-            self.residual[targets] -= effect
-
-    def _start(self, problem: int, alpha: Floats) -> None:
-        span = self.problems.span(problem)
-        positions, signs = np.arange(span.start, span.stop), self.problems.signs[span]
-        self.beta[span] = alpha * signs
-        self.propagate(positions, positions, self.beta[span])
-        outputs = signs - self.residual[span]
-        total, square = alpha.sum(), self.beta[span] @ outputs
-        factor = total / square if square > 2 * total else 1.0  # if worse than α = 0, scale it down
-        if factor < 1:
-            self.beta[span] *= factor
-            self.residual[span] = signs - factor * outputs
-        self.objectives[problem] = factor * total - factor**2 * square / 2
+    def key(self) -> int:
+        return id(self)  # the same points may well be worth another visit
 
 
-def _feasible(alpha: Floats, signs: Floats, limits: Floats) -> Floats:
-    """α within its bounds, with the smallest of the heavier class dropped until Σαy = 0."""
-    alpha = np.where(alpha >= limits * (1 - Tolerances.rounding), limits, np.maximum(alpha, 0.0))
-    excess = alpha @ signs
-    if abs(excess) > Tolerances.rounding * alpha.sum():
-        heavier = np.flatnonzero(signs * excess > 0)
-        heavier = heavier[np.argsort(alpha[heavier])]
-        alpha[heavier] = np.clip(np.cumsum(alpha[heavier]) - abs(excess), 0.0, alpha[heavier])
-    return alpha
+class _SupportVector(mgen.Column):
+    def key(self) -> tuple[int, ...]:
+        return self.payload, *self.coefficients
+
+
+@dataclass(eq=False)
+class SupportVectors(Sequence[mgen.Column]):
+    """A column for each α > 0, made on demand: its cost is 1, and its y is in its problem's row.
+
+    Its payload is its entry of `rows`. All three arrays have the shape (n_columns,).
+    """
+
+    rows: Indices
+    problems: Indices
+    signs: Indices
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, place: Any) -> Any:
+        row, problem, sign = self.rows[place], self.problems[place], self.signs[place]
+        if isinstance(place, slice):
+            return SupportVectors(row, problem, sign)
+        return _SupportVector(1, {int(problem): sign}, payload=int(row))

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -12,12 +13,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-import mgen
 from mgen import Floats, Indices
 
 from ..cores import all_cores, slices
 from ..shared.classifier import OneVsOneClassifier
-from ..shared.fitting import best_of
+from ..shared.fitting import FINISHED
 from ..shared.kernels.functions import KINDS, KernelFunction
 from ..shared.kernels.matrices import (
     CallableKernel,
@@ -67,7 +67,8 @@ class KernelSVC(OneVsOneClassifier):
         As in SVC.
     result_ : mgen.Result
         `objective` is the dual's value and `bound` the primal's, each summed over the pairs of
-        classes, so `gap` is the relative duality gap.
+        classes, so `gap` is the relative duality gap. Its columns are each pair's support vectors,
+        with their row of X as the payload and α as the weight.
     """
 
     def __init__(
@@ -121,24 +122,21 @@ class KernelSVC(OneVsOneClassifier):
         seed = 0
         if self.random_state is not None:
             seed = check_random_state(self.random_state).randint(2**31 - 1)
-        try:
-            solution = solve_svms(
-                self._training_kernel(X, kept),
-                pairs.problems,
-                (self.C * weights)[pairs.problems.rows],
-                tol=self.tol,
-                alpha=self._start(count(X), kept, pairs) if self.warm_start and had_fit else None,
-                cache_size=self.cache_size,
-                shrinking=bool(self.shrinking),
-                max_iter=self.max_iter,
-                seed=seed,
-                progress=bool(self.verbose),
-            )
-        except KeyboardInterrupt as interrupt:
-            if (unfinished := best_of(interrupt)) is not None:
-                self._keep(unfinished, X, kept, weights, pairs)
-            raise
-        self._keep(solution, X, kept, weights, pairs)
+        keep = partial(self._keep, X, kept, weights, pairs)
+        solution = solve_svms(
+            self._training_kernel(X, kept),
+            pairs.problems,
+            (self.C * weights)[pairs.problems.rows],
+            tol=self.tol,
+            alpha=self._start(count(X), kept, pairs) if self.warm_start and had_fit else None,
+            cache_size=self.cache_size,
+            shrinking=bool(self.shrinking),
+            max_iter=self.max_iter,
+            seed=seed,
+            progress=bool(self.verbose),
+            keep=keep,
+        )
+        keep(solution)
         result = solution.result
         if self.fit_status_ or (NOT_PSD in result.message and self._function is None):
             message = f"KernelSVC ended as {result.status}: {result.message}."
@@ -146,7 +144,7 @@ class KernelSVC(OneVsOneClassifier):
         return self
 
     def _keep(
-        self, solution: Solution, X: Any, kept: Indices, weights: Floats, pairs: Pairs
+        self, X: Any, kept: Indices, weights: Floats, pairs: Pairs, solution: Solution
     ) -> None:
         """Set the fitted attributes."""
         support, self._coefficients = pairs.pack(solution.alpha)
@@ -161,8 +159,9 @@ class KernelSVC(OneVsOneClassifier):
         self.n_iter_ = solution.steps.astype(np.int32)
         self._publish_coefficients()
         self.result_ = result = solution.result
-        result.columns[0].payload = self.support_
-        self.fit_status_ = int(result.status not in (mgen.Status.OPTIMAL, mgen.Status.CONVERGED))
+        columns: Any = result.columns
+        columns.rows = kept[columns.rows].astype(np.int32)
+        self.fit_status_ = int(result.status not in FINISHED)
 
     @property
     def coef_(self) -> Any:

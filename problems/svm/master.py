@@ -6,101 +6,132 @@ from functools import partial
 import numpy as np
 
 import mgen
-from mgen import Floats, Indices
+from mgen import Floats, Indices, Tolerances
 
 from ..cores import n_threads, open_to_ctrl_c, share, slices
 from ..shared.kernels.matrices import STORED_FORMULA
 from . import smo
-from .dual import Dual
+from .dual import Dual, ModelDuals, WorkingSets
 from .newton import newton_steps
 
+OVERFLOW = "the decision values overflow: scale the features, or lower C"
 _TURN, _MOST_TURNS = 200, 30  # SMO steps between Newton's, and such turns in one solve
 _FLOPS_A_VISIT = 40  # of an SMO step to one point
 
 
-class Batch(mgen.Column):
-    """The working sets of several problems, as one column.
-
-    Its cost is the first-order gain of a short move of each set's two worst points against each
-    other. Such a move keeps Σαy = 0, so it has no coefficient in those rows.
-
-    Attributes
-    ----------
-    problems : array of shape (n_sets,)
-    sets : list of arrays
-        The positions in each working set.
-    tolerances, most_steps : arrays of shape (n_sets,)
-        The KKT violation and the number of steps at which to leave each set.
-    """
-
-    def __init__(
-        self,
-        gain: float,
-        problems: Indices,
-        sets: list[Indices],
-        tolerances: Floats,
-        most_steps: Indices,
-    ) -> None:
-        super().__init__(gain, {})
-        self.problems, self.sets = problems, sets
-        self.tolerances, self.most_steps = tolerances, most_steps
-
-    def key(self) -> int:
-        return id(self)  # the same points may well be worth another visit
-
-
-class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
+class SupportVectorMaster(mgen.MasterProblem[mgen.Column, ModelDuals]):
     """max Σα − ½ ΣΣ α_n α_m y_n y_m K_nm, Σαy = 0, 0 ≤ α ≤ C, summed over the problems.
 
-    A solve moves the points of the new batch and holds all others, which together act as one
-    aggregate. It then merges the batch into that aggregate. The rows are the problems' Σαy = 0,
-    and their duals are minus the biases as last priced.
+    A solve moves the points that have entered, and holds all others. It then merges the support
+    vectors into one column, whose payload is the model. The rows are the problems' Σαy = 0.
+
+    `alpha` is a start, or None. `steps` counts each problem's SMO steps in place, so that several
+    runs can share `most_steps`.
     """
 
     maximize = True
-    max_total_weight = 1.0  # the oracle's bound covers a move of all points at once
+    blocks = (mgen.Block(1, minimum=0),)  # the oracle's bound covers a move of all points at once
     accepts_aggregates = False
 
-    def __init__(self, dual: Dual, capacity: int) -> None:
-        self.dual = dual
-        self.capacity = capacity
+    def __init__(
+        self,
+        dual: Dual,
+        alpha: Floats | None,
+        tol: float,
+        capacity: int,
+        steps: Indices,
+        most_steps: Indices,
+    ) -> None:
+        self.dual, self.tol, self.capacity = dual, tol, capacity
+        self.steps, self.most_steps = steps, most_steps
         self._caches = threading.local()
-        self._credit = np.zeros(len(dual.problems))  # SMO's work since the last Newton step
+        self._credit = np.zeros(len(steps))  # SMO's work since the last Newton step
+        self._least_curvature, self._is_refreshed = 0.0, False
+        self._start(alpha)
 
-    def solve(self, request: mgen.SolveRequest) -> mgen.MasterSolution[mgen.Duals]:
+    def solve(self, request: mgen.SolveRequest) -> mgen.MasterSolution[ModelDuals]:
+        if request.is_strict and not self._is_refreshed:
+            self._is_refreshed = True
+            self._start(np.abs(self._beta))
         for column in self.columns:
-            if isinstance(column, Batch):
+            if isinstance(column, WorkingSets):
                 self._optimize(column)
-        objective = float(self.dual.objectives.sum())
-        self.columns = [mgen.Column(objective, {})]
-        return mgen.MasterSolution(objective, np.ones(1), mgen.Duals(-self.dual.bias, -1.0))
+        objective = float(self.objectives.sum())
+        if not np.isfinite(objective + self._bias.sum()):
+            raise ValueError(OVERFLOW)
+        self.duals = ModelDuals(
+            -self._bias,
+            -1.0,
+            np.zeros(1),
+            beta=self._beta,
+            residual=self._residual,
+            is_halted=self._is_stuck | (self.steps >= self.most_steps),
+            has_negative_curvature=self._least_curvature < -1e-5,
+        )
+        self.columns = [mgen.Column(objective, {}, payload=self.duals)]
+        return mgen.MasterSolution(objective, np.ones(1), self.duals, check=self._fault)
 
-    def _optimize(self, batch: Batch) -> None:
+    def _fault(self) -> str | None:
+        """Why the residuals, which were updated step by step, may be wrong by `tol`."""
+        terms, firsts = np.abs(self._beta * self.dual.diagonal), self.dual.problems.starts[:-1]
+        rounding = smo.RESIDUAL_ROUNDING * (np.add.reduceat(terms, firsts) + 4)
+        has_drifted = (rounding * np.sqrt(self.steps) > 0.3 * self.tol).any()
+        if rounding.max() >= self.tol or (has_drifted and not self._is_refreshed):
+            return "rounding hides whether it meets tol"
+        return None
+
+    def _start(self, alpha: Floats | None) -> None:
+        """Begin at α, made feasible, with every residual computed afresh."""
+        dual, problems = self.dual, self.dual.problems
+        self._beta, self._residual = np.zeros(len(problems.rows)), problems.signs.copy()
+        self.objectives, self._bias = np.zeros((2, len(problems)))
+        self._is_stuck = np.zeros(len(problems), dtype=bool)
+        if alpha is None:
+            return
+        for problem in range(len(problems)):
+            span = problems.span(problem)
+            positions, signs = np.arange(span.start, span.stop), problems.signs[span]
+            own = _feasible(alpha[span], signs, dual.upper[span] - dual.lower[span])
+            self._beta[span] = own * signs
+            dual.propagate(self._residual, positions, positions, self._beta[span])
+            total, square = own.sum(), self._beta[span] @ (signs - self._residual[span])
+            self.objectives[problem] = total - square / 2
+            if square > 2 * total:  # it is worse than α = 0
+                self._scale(problem, total / square)
+            if len(free := self._free(positions)):
+                self._bias[problem] = self._residual[free].mean()
+
+    def _optimize(self, entering: WorkingSets) -> None:
         """SMO on every set. One that uses up its steps goes on in turns of Newton and SMO."""
-        dual, steps = self.dual, self._run_smo(batch)
-        dual.is_stuck[batch.problems] = steps == 0
-        for index in np.flatnonzero((steps == batch.most_steps) & (steps > _TURN)):
-            problem, positions, one = batch.problems[index], batch.sets[index], [index]
-            self._stretch(problem, positions)
-            turn = Batch(
-                0.0, batch.problems[one], [positions], batch.tolerances[one], np.array([_TURN])
-            )
+        # New arrays, since the duals handed out hold the old ones.
+        self._beta, self._residual = self._beta.copy(), np.full(len(self._beta), np.nan)
+        self._residual[entering.positions] = entering.residuals
+        sizes = np.array([len(positions) for positions in entering.sets])
+        allowed = np.minimum(4 * sizes + 2000, (self.most_steps - self.steps)[entering.problems])
+        steps = self._run_smo(entering.problems, entering.sets, entering.tolerances, allowed)
+        self._is_stuck[entering.problems] = steps == 0
+        for index in np.flatnonzero((steps == allowed) & (steps > _TURN)):
+            problem, positions, one = entering.problems[index], entering.sets[index], [index]
+            self._stretch(problem)
+            turn = entering.problems[one], [positions], entering.tolerances[one], np.array([_TURN])
             for _ in range(_MOST_TURNS):
-                has_steps = dual.steps[problem] + _TURN <= dual.most_steps[problem]
-                is_cheap = dual.kernel.table() is not None  # else a turn would remake the matrix
+                has_steps = self.steps[problem] + _TURN <= self.most_steps[problem]
+                is_cheap = self.dual.kernel.table() is not None  # else a turn remakes the matrix
                 if not (self._accelerate(problem, positions) and has_steps and is_cheap):
                     break
-                if self._run_smo(turn)[0] < _TURN:
+                if self._run_smo(*turn)[0] < _TURN:
                     break
 
-    def _run_smo(self, batch: Batch) -> Indices:
-        dual, n_sets = self.dual, len(batch.sets)
-        sizes = np.array([len(positions) for positions in batch.sets])
+    def _run_smo(
+        self, problems: Indices, sets: list[Indices], tolerances: Floats, most_steps: Indices
+    ) -> Indices:
+        dual, n_sets = self.dual, len(sets)
+        sizes = np.array([len(positions) for positions in sets])
         starts = np.concatenate([[0], np.cumsum(sizes)])
-        positions = np.concatenate(batch.sets)
+        positions, state = np.concatenate(sets), dual.state(self._beta, self._residual)
         rows, table = dual.problems.rows[positions], dual.kernel.table()
-        outcomes, stop = np.empty((n_sets, 3)), np.zeros(1, dtype=bool)
-        visits = sizes * batch.most_steps
+        outcomes, stop = np.empty((n_sets, 4)), np.zeros(1, dtype=bool)
+        visits = sizes * most_steps
 
         def run(part: slice) -> None:
             if table is None:
@@ -108,9 +139,9 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
                 source = (gram, STORED_FORMULA, rows, gram.reshape(-1), True)
             else:
                 source = (*table, rows, self._cache(int(sizes.max())), False)
-            limits = batch.tolerances[part], batch.most_steps[part]
-            sets = positions, starts[part.start :], dual.state, *limits, outcomes[part]
-            work = partial(smo.optimize_each, *source, *sets, stop)
+            limits = tolerances[part], most_steps[part]
+            own = positions, starts[part.start :], state, *limits, outcomes[part]
+            work = partial(smo.optimize_each, *source, *own, stop)
             open_to_ctrl_c(work, _FLOPS_A_VISIT * visits[part].sum(), partial(stop.fill, True))
 
         is_shared = dual.kernel.is_thread_safe and sizes @ sizes > 3e5
@@ -118,10 +149,11 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
         share(run, slices(n_sets, 1 if table is None else longest), is_shared)
 
         steps = outcomes[:, 0].astype(np.int64)
-        dual.steps[batch.problems] += steps
-        dual.objectives[batch.problems] += outcomes[:, 1]
-        dual.least_curvature = min(dual.least_curvature, outcomes[:, 2].min())
-        self._credit[batch.problems] += steps * (sizes + 100)
+        self.steps[problems] += steps
+        self.objectives[problems] += outcomes[:, 1]
+        self._least_curvature = min(self._least_curvature, outcomes[:, 2].min())
+        self._bias[problems] = outcomes[:, 3]
+        self._credit[problems] += steps * (sizes + 100)
         return steps
 
     def _cache(self, size: int) -> Floats:
@@ -131,24 +163,32 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
             self._caches.values = np.empty(min(2 * size, self.capacity) ** 2)
         return self._caches.values
 
-    def _stretch(self, problem: int, positions: Indices) -> None:
+    def _free(self, positions: Indices) -> Indices:
+        """Those of these points that lie strictly between their bounds."""
+        beta = self._beta[positions]
+        return positions[(beta > self.dual.lower[positions]) & (beta < self.dual.upper[positions])]
+
+    def _scale(self, problem: int, factor: float) -> None:
+        """Multiply all of a problem's α."""
+        span = self.dual.problems.span(problem)
+        signs, total = self.dual.problems.signs[span], np.abs(self._beta[span]).sum()
+        self._beta[span] *= factor
+        self._residual[span] = signs - factor * (signs - self._residual[span])
+        self.objectives[problem] = factor * total - factor**2 * (total - self.objectives[problem])
+
+    def _stretch(self, problem: int) -> None:
         """Scale all α up at once. Under a huge C, SMO would climb in steps of a fixed size."""
         dual, span = self.dual, self.dual.problems.span(problem)
-        alpha = np.abs(dual.beta[span])
-        total = alpha.sum()
-        half_square = total - dual.objectives[problem]  # ½‖w‖²
+        alpha = np.abs(self._beta[span])
+        half_square = alpha.sum() - self.objectives[problem]  # ½‖w‖²
         fullest = (alpha / (dual.upper[span] - dual.lower[span])).max()
-        factor = 1 / max(2 * half_square / total, fullest * (1 + 1e-12), 0.01)
+        factor = 1 / max(2 * half_square / alpha.sum(), fullest * (1 + 1e-12), 0.01)
         if factor > 2:
-            signs = dual.problems.signs[positions]
-            dual.beta[span] *= factor
-            dual.residual[positions] = signs - factor * (signs - dual.residual[positions])
-            dual.objectives[problem] = factor * total - factor**2 * half_square
+            self._scale(problem, factor)
 
     def _accelerate(self, problem: int, positions: Indices) -> bool:
         """Spend about as much on Newton steps as SMO has spent without finishing, if that pays."""
-        dual = self.dual
-        free = positions[dual.is_free(positions)]
+        dual, free = self.dual, self._free(positions)
         size = len(free)
         # Costs are in visits of SMO to one point.
         most_steps = int((2 * self._credit[problem] - size**3 / 40) / (5e4 + size**2))
@@ -157,9 +197,22 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, mgen.Duals]):
         self._credit[problem] = 0.0
         if 8 * size > self.capacity:
             self._caches.values = ()  # the matrices below take its place
-        before, residual, lower, upper, _ = dual.state[:, free]
+        before, residual, lower, upper, _ = (
+            values[free] for values in dual.state(self._beta, self._residual)
+        )
         gram = dual.kernel.gram(dual.problems.rows[free])
-        dual.beta[free], gain = newton_steps(gram, before, residual, lower, upper, most_steps)
-        dual.objectives[problem] += gain
-        dual.propagate(positions, free, dual.beta[free] - before)
+        self._beta[free], gain = newton_steps(gram, before, residual, lower, upper, most_steps)
+        self.objectives[problem] += gain
+        dual.propagate(self._residual, positions, free, self._beta[free] - before)
         return True
+
+
+def _feasible(alpha: Floats, signs: Floats, limits: Floats) -> Floats:
+    """α within its bounds, with the smallest of the heavier class dropped until Σαy = 0."""
+    alpha = np.where(alpha >= limits * (1 - Tolerances.rounding), limits, np.maximum(alpha, 0.0))
+    excess = alpha @ signs
+    if abs(excess) > Tolerances.rounding * alpha.sum():
+        heavier = np.flatnonzero(signs * excess > 0)
+        heavier = heavier[np.argsort(alpha[heavier])]
+        alpha[heavier] = np.clip(np.cumsum(alpha[heavier]) - abs(excess), 0.0, alpha[heavier])
+    return alpha

@@ -18,6 +18,7 @@ _PLACE = MOST_POINTS - 1
 _MAGNITUDE = (1 << 63) - 1
 _BARRED = -1e300
 _ROUNDING = Tolerances.rounding  # compiled code reads only plain globals
+RESIDUAL_ROUNDING = 2e-16  # times 4 + Σ |β_n K_nn|
 
 
 @compiled
@@ -88,19 +89,19 @@ def optimize(
     cache: Floats,
     is_cached: bool,
     positions: Indices,
-    state: Floats,
+    state: tuple[Floats, ...],
     tolerance: float,
     most_steps: int,
     stop: np.ndarray,
-) -> tuple[int, float, float]:
+) -> tuple[int, float, float, float]:
     """Optimise over one working set of m points, with all others held.
 
-    `points` (m,) are its rows in `table`. `positions` (m,) are its columns in `state`, whose rows
+    `points` (m,) are its rows in `table`. `positions` (m,) are its places in `state`, whose arrays
     are β, residual, lower, upper and K's diagonal. `cache` has room for m² values, and with
     `is_cached` it holds the set's kernel matrix already. Another thread ends the work by setting
     `stop[0]`, and `state` is then left as it was.
 
-    Returns the steps taken, the objective's gain, and the least curvature met relative to K.
+    Returns the steps taken, the objective's gain, the least curvature relative to K, and a bias.
     """
     size = len(positions)
     beta, residual, diagonal = np.empty(size), np.empty(size), np.empty(size)
@@ -112,8 +113,8 @@ def optimize(
     scale = 0.0
     for place in range(size):
         position = positions[place]
-        beta[place], residual[place] = state[0, position], state[1, position]
-        diagonal[place] = state[4, position]
+        beta[place], residual[place] = state[0][position], state[1][position]
+        diagonal[place] = state[4][position]
         scale = max(scale, abs(diagonal[place]))
         rise_bar[place] = 0.0 if beta[place] < upper[position] else _BARRED
         fall_bar[place] = 0.0 if beta[place] > lower[position] else _BARRED
@@ -130,7 +131,7 @@ def optimize(
     riser = _step_and_find_riser(residual, 0.0, diagonal, diagonal, rise_bar, residual[0])
     while steps < most_steps and rise_bar[riser] == 0.0:
         if stop[0]:
-            return 0, 0.0, 0.0
+            return 0, 0.0, 0.0, 0.0
         if slots[riser] < 0:
             slots[riser], used = used, used + size
             _fill_row(cache[used - size : used], riser, table, points, features, norms, formula)
@@ -160,9 +161,12 @@ def optimize(
         steps += 1
         riser = _step_and_find_riser(residual, step, first, second, rise_bar, residual[riser])
 
+    free_total, n_free = 0.0, 0
     for place in range(size):
-        state[0, positions[place]], state[1, positions[place]] = beta[place], residual[place]
-    return steps, gain, least_curvature
+        state[0][positions[place]], state[1][positions[place]] = beta[place], residual[place]
+        if rise_bar[place] == fall_bar[place] == 0.0:
+            free_total, n_free = free_total + residual[place], n_free + 1
+    return steps, gain, least_curvature, free_total / n_free if n_free else residual[riser]
 
 
 @compiled
@@ -174,18 +178,19 @@ def optimize_each(
     is_cached: bool,
     positions: Indices,
     starts: Indices,
-    state: Floats,
+    state: tuple[Floats, ...],
     tolerances: Floats,
     most_steps: Indices,
     outcomes: Floats,
     stop: np.ndarray,
 ) -> None:
-    """`optimize` the sets positions[starts[s]:starts[s + 1]], and fill `outcomes` (sets, 3)."""
+    """`optimize` the sets positions[starts[s]:starts[s + 1]], and fill `outcomes` (sets, 4)."""
     for index in range(len(outcomes)):
         if stop[0]:
             return
         first, last = starts[index], starts[index + 1]
-        outcomes[index, 0], outcomes[index, 1], outcomes[index, 2] = optimize(
+        outcome = outcomes[index]
+        outcome[0], outcome[1], outcome[2], outcome[3] = optimize(
             table,
             formula,
             rows[first:last],
@@ -201,7 +206,7 @@ def optimize_each(
 
 @compiled
 def survey(
-    problems: Indices, starts: Indices, state: Floats, is_live: Floats, findings: Floats
+    problems: Indices, starts: Indices, state: tuple[Floats, ...], is_live: Floats, findings: Floats
 ) -> None:
     """Check these problems' KKT conditions over their live points.
 
@@ -209,7 +214,7 @@ def survey(
     the bias, the duality gap, the rounding error of a residual, and the room that the two worst
     points have to move. The gap holds only if every point is live.
     """
-    beta, residual, lower, upper, diagonal = state[0], state[1], state[2], state[3], state[4]
+    beta, residual, lower, upper, diagonal = state
     for problem in problems:
         top, bottom, rise_room, fall_room = -np.inf, np.inf, 0.0, 0.0
         free_total, n_free, terms = 0.0, 0, 0.0
@@ -234,6 +239,7 @@ def survey(
             margin = min(margin, 1.0 - sign * excess)
         if margin > 0.0:  # w / margin needs no slack, which gives a bound however large C is
             gap = min(gap, max(0.5 * squared_norm * (1.0 + 1.0 / (margin * margin)) - total, 0.0))
+        rounding = RESIDUAL_ROUNDING * (terms + 4.0)
         findings[0, problem], findings[1, problem], findings[2, problem] = top, bottom, bias
-        findings[3, problem], findings[4, problem] = gap, 2e-16 * (terms + 4.0)
+        findings[3, problem], findings[4, problem] = gap + rounding * total, rounding
         findings[5, problem] = min(rise_room, fall_room)

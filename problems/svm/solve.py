@@ -2,10 +2,7 @@
 
 import dataclasses
 import math
-import time
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +10,16 @@ import mgen
 from mgen import Floats, Indices
 
 from ..cores import all_cores, n_threads
-from ..shared.fitting import interrupt_with, interrupted, solve_by
-from ..shared.kernels.matrices import Kernel, StoredKernel, is_psd
+from ..shared.fitting import FINISHED, Keep, Result, ignore, interrupted, on_ctrl_c, seconds_until
+from ..shared.kernels.matrices import Kernel, StoredKernel
 from ..shared.one_vs_one import Problems
-from .dual import Dual
-from .master import SupportVectorMaster
+from .dual import Dual, SupportVectors
+from .master import OVERFLOW, SupportVectorMaster
 from .oracle import WHOLE, ViolatorOracle
 from .smo import MOST_POINTS
 
-_MOST_POINTS_TESTED = 200  # the test for a PSD matrix is cubic
-NOT_PSD = "the kernel is not positive semidefinite (PSD), so this may be only a local optimum"
-_Run = tuple[ViolatorOracle, mgen.Result[Any, Any]]
+_LARGEST_HARD_OBJECTIVE = 1e12  # times K's diagonal: a margin of under 1e-6 of the data's radius
+NOT_PSD = "the kernel is not positive semidefinite (PSD)"
 
 
 class Solution(NamedTuple):
@@ -40,8 +36,8 @@ class Solution(NamedTuple):
     """
 
     alpha: Floats
-    bias: Any
-    result: mgen.Result[mgen.Column, mgen.Duals]
+    bias: Floats
+    result: Result
     steps: Indices
 
 
@@ -58,164 +54,149 @@ def solve_svms(
     seed: int = 0,
     progress: bool = False,
     deadline: float = math.inf,
+    keep: Keep[Solution] = ignore,
 ) -> Solution:
     """Solve every problem in one run of `mgen.solve`, to a KKT violation under `tol`.
 
     `upper` (n_positions,) holds the positive, perhaps infinite, bounds on α. `alpha` is a start,
     and need not be feasible. `cache_size` is in MiB. `max_iter` limits each problem's SMO steps.
     `deadline` is a `time.perf_counter()` reading, which ends the run once some α is positive.
-    Raises ValueError if a hard margin does not exist. Ctrl-C is raised with the best Solution so
-    far, if any, as its `best_of`.
+    Raises ValueError if a hard margin does not exist. Ctrl-C is raised after a call of `keep` with
+    the best Solution so far, if there is one.
     """
-    sizes = np.diff(problems.starts)
+    sizes, diagonal = np.diff(problems.starts), kernel.diagonal()
+    if not np.abs(diagonal).max() < 1e150:
+        raise ValueError("the kernel's values overflow: scale the features")
+    steps = np.zeros(len(sizes), dtype=np.int64)
     most_steps = np.full(len(sizes), max_iter) if max_iter >= 0 else 300_000 + 200 * sizes
-    with all_cores():
+    fits: list[_Fit] = []
+
+    def fit(start: Floats | None, divisor: float = 1.0, may_give_up: bool = False) -> Floats:
+        """α after one run, with C over `divisor`."""
+        dual = Dual(kernel, diagonal, problems, upper / divisor)
+        master = SupportVectorMaster(dual, start, tol, capacity, steps, most_steps)
+        oracle = ViolatorOracle(dual, tol, capacity, shrinking, seed)
+        if divisor > 1:
+            oracle.is_convex = False  # so that it claims no bound, which the full C would beat
+        fits[:] = sorted(fits, key=_objective)[-1:]  # of the earlier runs, only the best is kept
+        fits.append(_Fit(master, oracle, deadline, may_give_up, progress))
+        fits[-1].run.to_the_end()
+        return np.abs(master.duals.beta)
+
+    def keep_the_best() -> None:
+        if fits and _objective(best := max(fits, key=_objective)) > 0:
+            result = interrupted(best.run.result)
+            keep(best.solution(result, -result.columns[0].payload.rows))
+
+    with all_cores(), on_ctrl_c(keep_the_best), mgen.inside_run:
         kernel, capacity = _use_cache(kernel, problems, cache_size * 2**20 / 8)
-        new_oracle = partial(
-            ViolatorOracle, tol=tol, capacity=capacity, shrinking=shrinking, seed=seed
-        )
-        runs = _Runs(kernel, problems, upper, most_steps, new_oracle, deadline, progress)
-        try:
-            oracle, result = runs.solve(alpha, may_climb=max_iter < 0)
-            dual = oracle.dual
-            if not np.isfinite(dual.residual).all():
-                raise ValueError("the decision values overflow: scale the features, or lower C")
-            is_convex = _is_convex(dual)
-        except KeyboardInterrupt:
-            raise interrupt_with(runs.best_solution()) from None
-    alpha = np.abs(dual.beta)
-    _require_separation(oracle, is_convex, may_stop=max_iter >= 0)
-    if result.bound is not None:
-        # Each residual is known only to its rounding.
-        result.bound += float(oracle.rounding @ np.add.reduceat(alpha, problems.starts[:-1]))
-    support = np.unique(problems.rows[alpha > 0])
-    result = dataclasses.replace(
-        result,
-        **_verdict(result, oracle, is_convex),
-        columns=[mgen.Column(result.objective or 0.0, {}, payload=support)],
-        duals=mgen.Duals(-dual.bias, -1.0),
-    )
-    if is_convex is False:
-        result = dataclasses.replace(result, bound=None, history=_without_bounds(result.history))
-    return Solution(alpha, dual.bias.copy(), result, dual.steps)
-
-
-class _Runs:
-    """The runs of `mgen.solve` that lead to one answer. They share their steps and their best α."""
-
-    def __init__(
-        self,
-        kernel: Kernel,
-        problems: Problems,
-        upper: Floats,
-        most_steps: Indices,
-        new_oracle: Callable[[Dual], ViolatorOracle],
-        deadline: float,
-        progress: bool,
-    ) -> None:
-        self.kernel, self.problems, self.upper = kernel, problems, upper
-        self.most_steps, self.new_oracle = most_steps, new_oracle
-        self.deadline, self.progress = deadline, progress
-        self.diagonal = kernel.diagonal()
-        if not np.abs(self.diagonal).max() < 1e150:
-            raise ValueError("the kernel's values overflow: scale the features")
-        self.steps = np.zeros(len(problems), dtype=np.int64)
-        self._started = time.perf_counter()
-        self._best: _Snapshot | None = None
-
-    def solve(self, alpha: Floats | None, may_climb: bool) -> _Run:
-        """The last run, at the full C. With `may_climb`, runs at smaller C may prepare it."""
-        stiffness = float(self.upper.max()) * float(np.abs(self.diagonal).mean())
-        oracle, result = self._run(alpha, may_give_up=may_climb and 1e3 <= stiffness < 1e30)
-        if result.status is mgen.Status.INTERRUPTED:
+        stiffness = float(upper.max()) * float(np.abs(diagonal).mean())
+        fit(alpha, may_give_up=max_iter < 0 and 1e3 <= stiffness < 1e30)
+        if fits[-1].has_given_up:
             # C is large and the classes overlap. Each tenfold C starts near its answer.
             alpha = None
             for power in range(int(math.log10(stiffness)) - 1, 0, -1):
-                alpha = np.abs(self._run(alpha, divisor=10.0**power)[0].dual.beta)
-                if (self.steps >= self.most_steps).any() or self._is_late():
+                alpha = fit(alpha, divisor=10.0**power)
+                if (steps >= most_steps).any() or not seconds_until(deadline):
                     break
                 alpha *= 10
-            oracle, result = self._run(alpha)
-        has_drifted = oracle.rounding * np.sqrt(self.steps) > 0.3 * oracle.tol
-        if not self._is_late() and (has_drifted & (oracle.violations < oracle.tol)).any():
-            # Rounding adds up over the steps, so check the answer on fresh residuals.
-            oracle, result = self._run(np.abs(oracle.dual.beta))
-        return oracle, result
+            fit(alpha)
+        return fits[-1].answer(may_stop=max_iter >= 0)
 
-    def best_solution(self) -> Solution | None:
-        """The best α that was priced, and so has a bias. None while that is α = 0."""
-        if (best := self._best) is None:
-            return None
-        alpha = np.abs(best.beta)
-        support = np.unique(self.problems.rows[alpha > 0])
-        history = mgen.History(best.history)
-        if not best.has_bound:
-            history = _without_bounds(history)
-        result = dataclasses.replace(
-            interrupted(),
-            objective=best.objective,
-            bound=history[-1].bound,
-            columns=[mgen.Column(best.objective, {}, payload=support)],
-            weights=np.ones(1),
-            duals=mgen.Duals(-best.bias, -1.0),
-            history=history,
-            seconds=time.perf_counter() - self._started,
-        )
-        return Solution(alpha, best.bias, result, self.steps)
 
-    def _is_late(self) -> bool:
-        return time.perf_counter() > self.deadline and bool(self.steps.any())
+class _Fit:
+    """One run of the loop, under SVC's limit on the steps."""
 
-    def _run(self, start: Floats | None, divisor: float = 1.0, may_give_up: bool = False) -> _Run:
-        """One run, with C over `divisor`. It is "interrupted" if it gave up."""
-        limits, history = self.upper / divisor, []
-        dual = Dual(
-            self.kernel, self.diagonal, self.problems, limits, start, self.steps, self.most_steps
-        )
-        oracle, has_bound = self.new_oracle(dual), divisor == 1 and bool(self.kernel.is_psd)
+    def __init__(
+        self,
+        master: SupportVectorMaster,
+        oracle: ViolatorOracle,
+        deadline: float,
+        may_give_up: bool,
+        progress: bool,
+    ) -> None:
+        self.master, self.oracle = master, oracle
+        self.deadline, self.may_give_up, self.has_given_up = deadline, may_give_up, False
+        dual, firsts = master.dual, master.dual.problems.starts[:-1]
+        is_hard = np.minimum.reduceat(dual.upper - dual.lower, firsts) == np.inf
+        scales = np.maximum.reduceat(abs(dual.diagonal), firsts)
+        self._hard_scales = is_hard * np.where(scales > 0, scales, 1.0)
+        # The oracle applies SVC's stopping rule, so the loop takes every column that it returns.
+        options = {"tolerance": 0.0, "callback": self._watch_limits, "progress": progress}
+        self.run = mgen.iterate(master, oracle, **options)
 
-        def keep_and_ask_to_stop(iteration: mgen.Iteration) -> bool:
-            history.append(iteration)
-            objective = float(dual.objectives.sum())
-            if objective > (self._best.objective if self._best else 0.0):
-                beta, bias = dual.beta.copy(), dual.bias.copy()
-                self._best = _Snapshot(objective, beta, bias, history, has_bound)
-            return self._is_late() or (may_give_up and oracle.is_crawling)
+    def _is_inseparable(self) -> bool:
+        """Whether a hard margin is proven too thin: it is at most 1 / √(2 · objective)."""
+        return bool((self.master.objectives * self._hard_scales > _LARGEST_HARD_OBJECTIVE).any())
 
-        try:
-            result = solve_by(
-                math.inf,
-                SupportVectorMaster(dual, oracle.capacity),
-                oracle,
-                gap=0.0,  # the oracle applies SVC's stopping rule
-                tolerance=0.0,
-                callback=keep_and_ask_to_stop,
-                progress=self.progress,
+    def _watch_limits(self, iteration: mgen.Iteration) -> bool:
+        master, unsolved = self.master, self.oracle.unsolved
+        if self.run.ending or iteration.objective is None:
+            return False
+        if master.steps.any() and not seconds_until(self.deadline):
+            self.run.end(mgen.Status.TIME_LIMIT, "time ran out")
+        elif master.duals.is_halted[unsolved].all():
+            if (master.steps >= master.most_steps)[unsolved].any():
+                self.run.end(mgen.Status.ITERATION_LIMIT, "the steps ran out")
+            self.run.end(mgen.Status.STALLED, "rounding leaves no step to take")
+        elif self.may_give_up:
+            is_long = master.steps > 20_000 + 10 * np.diff(master.dual.problems.starts)
+            self.has_given_up = bool((is_long & (self.oracle.violations > 2)).any())
+        return self.has_given_up or self._is_inseparable()
+
+    def answer(self, may_stop: bool) -> Solution:
+        """The solution of a run that has ended, with what its message must add."""
+        result, oracle, duals = self.run.result, self.oracle, self.master.duals
+        if oracle.beta is not duals.beta:  # it ended on a bound that rounding had spoilt
+            oracle.price(duals)
+        if not np.isfinite(oracle.residual).all():
+            raise ValueError(OVERFLOW)
+        self._require_separation(may_stop)
+        errors = np.maximum(oracle.violations, oracle.rounding)
+        if result.status == mgen.Status.CONVERGED:
+            result.message = "no KKT violation reaches tol"
+        elif result.status not in (*FINISHED, mgen.Status.TIME_LIMIT):
+            result.message += (
+                f". The KKT conditions hold to {errors.max():.2g} after "
+                f"{self.master.steps[errors.argmax()]} steps. Unscaled features or a huge C make "
+                "the problem ill-conditioned: scale the features, or lower C"
             )
-        except mgen.OracleError as error:
-            # An SVM's bound is beaten only when rounding has swamped the kernel's values.
-            oracle.rounding[:] = np.fmax(np.fmax(oracle.rounding, oracle.violations), oracle.tol)
-            unfinished = error.partial_result  # type: ignore[attr-defined]
-            return oracle, dataclasses.replace(unfinished, status=mgen.Status.STALLED)
-        if result.status is mgen.Status.OPTIMAL and result.duals is not None:
-            oracle.price(result.duals)  # an earlier bound may have ended the run unsurveyed
-        if result.status is mgen.Status.INTERRUPTED and self._is_late():
-            return oracle, dataclasses.replace(result, status=mgen.Status.TIME_LIMIT)
-        return oracle, result
+        if oracle.is_convex is False:
+            result.message += f"; {NOT_PSD}, so this may be only a local optimum"
+        elif oracle.is_convex is None:
+            result.message += "; the bound assumes a PSD kernel, which was tested only in part"
+        return self.solution(result, oracle.bias.copy())
+
+    def solution(self, result: Result, bias: Floats) -> Solution:
+        """The result, with the master's one merged column written out as its support vectors."""
+        problems, beta = self.master.dual.problems, result.columns[0].payload.beta
+        alpha, used = np.abs(beta), beta.nonzero()[0]
+        owners = problems.starts[1:].searchsorted(used, side="right").astype(np.int32)
+        columns = SupportVectors(problems.rows[used], owners, problems.signs[used].astype(np.int8))
+        duals = mgen.Duals(-bias, -1.0)
+        result = dataclasses.replace(result, columns=columns, weights=alpha[used], duals=duals)
+        return Solution(alpha, bias, result, self.master.steps)
+
+    def _require_separation(self, may_stop: bool) -> None:
+        """Raise unless every hard margin was found, or the user's own limit ended the search."""
+        oracle = self.oracle
+        if self._is_inseparable():
+            oracle.test_convexity(self.master.duals)
+            reason = "no margin exceeds 1e-6 of the data's radius"
+            if oracle.is_convex is False:
+                reason = f"{NOT_PSD}, and the dual is unbounded"
+        elif not may_stop and np.isinf(oracle.gaps).any() and (oracle.violations > 2).any():
+            reason = f"no separating surface was found in {self.master.steps.max()} steps"
+        else:
+            return
+        raise ValueError(
+            f"the classes cannot be separated with C=inf: {reason}. "
+            "Use a finite C, or scale the features"
+        )
 
 
-class _Snapshot(NamedTuple):
-    """β = αy and the biases after some iteration. `has_bound`: the run's bounds hold at full C."""
-
-    objective: float
-    beta: Floats
-    bias: Floats
-    history: list[mgen.Iteration]
-    has_bound: bool
-
-
-def _without_bounds(history: mgen.History) -> mgen.History:
-    return mgen.History(each._replace(bound=None, gap=None) for each in history)
+def _objective(fit: _Fit) -> float:
+    return fit.run.result.objective or 0.0
 
 
 def _use_cache(kernel: Kernel, problems: Problems, n_values: float) -> tuple[Kernel, int]:
@@ -229,59 +210,3 @@ def _use_cache(kernel: Kernel, problems: Problems, n_values: float) -> tuple[Ker
         kernel = StoredKernel(kernel.gram(np.arange(n_rows)), kernel.is_psd)
         n_values -= n_rows**2
     return kernel, min(max(math.isqrt(int(min(n_values, 1e18) / n_sets)), 8), MOST_POINTS)
-
-
-def _is_convex(dual: Dual) -> bool | None:
-    """Whether the kernel is PSD. None if it is too large to test whole, and no fault was seen."""
-    if dual.kernel.is_psd is not None:
-        return dual.kernel.is_psd
-    rows = np.unique(dual.problems.rows)
-    is_whole = len(rows) <= _MOST_POINTS_TESTED
-    if not is_whole:
-        rows = np.unique(dual.problems.rows[dual.beta != 0])
-        rows = rows[:: len(rows) // _MOST_POINTS_TESTED + 1]
-    if dual.least_curvature < -1e-5 or (len(rows) and not is_psd(dual.kernel.gram(rows))):
-        return False
-    return True if is_whole else None
-
-
-def _require_separation(oracle: ViolatorOracle, is_convex: bool | None, may_stop: bool) -> None:
-    """Raise unless every hard margin was found, or the user's own limit ended the search."""
-    if oracle.is_inseparable.any() and is_convex is False:
-        reason = "the kernel is not positive semidefinite (PSD), and the dual is unbounded"
-    elif oracle.is_inseparable.any():
-        reason = "no margin exceeds 1e-6 of the data's radius"
-    elif not may_stop and np.isinf(oracle.gaps).any() and (oracle.violations > 2).any():
-        reason = f"no separating surface was found in {oracle.dual.steps.max()} steps"
-    else:
-        return
-    raise ValueError(
-        f"the classes cannot be separated with C=inf: {reason}. "
-        "Use a finite C, or scale the features"
-    )
-
-
-def _verdict(
-    result: mgen.Result[Any, Any], oracle: ViolatorOracle, is_convex: bool | None
-) -> dict[str, Any]:
-    """The status and the message."""
-    errors = np.maximum(oracle.violations, oracle.rounding)
-    worst = int(errors.argmax())
-    status, message = mgen.Status.CONVERGED, "no KKT violation reaches tol"
-    if result.status is mgen.Status.TIME_LIMIT:
-        status, message = result.status, "time ran out"
-    elif errors[worst] >= oracle.tol:
-        is_spent = oracle.dual.steps[worst] >= oracle.dual.most_steps[worst]
-        status = mgen.Status.ITERATION_LIMIT if is_spent else mgen.Status.STALLED
-        cause = f"after {oracle.dual.steps[worst]} steps" if is_spent else "because of rounding"
-        message = (
-            f"the KKT conditions hold only to {errors[worst]:.2g} {cause}. Unscaled features or a "
-            "huge C make the problem ill-conditioned: scale the features, or lower C"
-        )
-    elif is_convex is None:
-        message += "; the bound assumes that the kernel is PSD, which was tested only in part"
-    elif is_convex and result.gap is not None and result.gap <= mgen.Options.gap:
-        status, message = mgen.Status.OPTIMAL, "the bound meets the objective"
-    if is_convex is False:
-        message += f"; {NOT_PSD}"
-    return {"status": status, "message": message}
