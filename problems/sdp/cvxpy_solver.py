@@ -151,7 +151,7 @@ class _ConeProgram:
         self._coefficients = matrix.data[matrix.indptr[pivots]]
         self._origin = self._sides[pivots] / self._coefficients
         self._variables = sparse.diags_array(-1 / self._coefficients) @ slacks[pivots]
-        self._slacks, self._others = slacks, np.setdiff1d(numbers[~is_idle], pivots)
+        self._slacks, self._others = slacks, numbers[~is_idle & ~np.isin(numbers, pivots)]
 
         self._shifts = abs(matrix) @ np.abs(self._origin)
         upper = self._sides - matrix @ self._origin

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from mgen import Floats
+from mgen import Floats, Tolerances
 
 from .program import SDP
 from .schur import SchurComplement
@@ -82,17 +82,23 @@ class CentralPath:
         if (factor := self._factorise(matrix, inverse, surplus / positive)) is None:
             return None
         dual_residual = self._cost - slack - self._schur.weighted_sum(duals)
-        base = self._sides + self._schur.values(matrix @ dual_residual @ inverse)
+        base = self._sides
+        if np.abs(dual_residual).max() > Tolerances.rounding * np.abs(slack).max():
+            base = base + self._schur.values(matrix @ dual_residual @ inverse)
+        else:  # one full step has made the duals feasible
+            dual_residual[:] = 0.0
 
-        def direction(target: Floats | float, targets: Floats | float) -> _Step:
-            """Toward X = target − X dZ Z⁻¹, and likewise for the surpluses."""
+        def direction(target: Floats | float, targets: Floats | float) -> tuple[_Step, Floats]:
+            """Toward X = target − X dZ Z⁻¹, and likewise for the surpluses. Also dZ Z⁻¹."""
             sides = base - self._schur.values(target) if np.ndim(target) else base.copy()
             sides[free:] += targets
             change = lapack.dpotrs(factor, sides, lower=True)[0]
             slack_change = dual_residual - self._schur.weighted_sum(change)
-            move = target - matrix @ slack_change @ inverse
+            move = target - matrix @ (ratio := slack_change @ inverse)
             surplus_change = targets - surplus - surplus / positive * change[free:]
-            return _Step(0.5 * (move + move.T) - matrix, surplus_change, slack_change, change)
+            return _Step(
+                0.5 * (move + move.T) - matrix, surplus_change, slack_change, change
+            ), ratio
 
         def moved(step: _Step, is_exact: bool) -> _Step:
             primal = _length(matrix, step.matrix, surplus, step.surplus, is_exact)
@@ -103,12 +109,12 @@ class CentralPath:
         def centrality(at: _Step) -> float:
             return float(np.vdot(at.matrix, at.slack) + at.surplus @ at.duals[free:]) / degree
 
-        guess, now = direction(0.0, 0.0), centrality(point)
+        (guess, ratio), now = direction(0.0, 0.0), centrality(point)
         if not (0 < now < np.inf and np.isfinite(guess.duals).all()):
             return None
         goal = now * min(max(centrality(moved(guess, False)) / now, 0.1), 1.0) ** 2
-        target = goal * inverse - guess.matrix @ guess.slack @ inverse
-        step = direction(target, (goal - guess.surplus * guess.duals[free:]) / positive)
+        target = goal * inverse - guess.matrix @ ratio
+        step, _ = direction(target, (goal - guess.surplus * guess.duals[free:]) / positive)
         return moved(step, True) if np.isfinite(step.duals).all() else None
 
     def _factorise(self, matrix: Floats, inverse: Floats, ratios: Floats) -> Floats | None:

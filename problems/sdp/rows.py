@@ -14,6 +14,7 @@ import mgen
 from mgen import Floats, Indices, Tolerances
 
 _N_PROBES = 16
+_QUICKER_DENSE = 150  # up to this dimension, a dense product costs less than making a CSR array
 
 
 class SparseRows(mgen.MatrixRows):
@@ -165,7 +166,8 @@ class SparseValues(mgen.RowValues):
 
     def multiply(self, weights: Floats) -> Floats:
         rows = self._rows
-        total = (rows.dense_sum if rows.is_crowded else rows.sparse_sum)(weights) @ self._factor
+        is_dense = rows.is_crowded or rows.dimension <= _QUICKER_DENSE
+        total = (rows.dense_sum if is_dense else rows.sparse_sum)(weights) @ self._factor
         for row, product in self._products.items():
             total += weights[row] * product
         return total

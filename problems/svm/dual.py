@@ -24,8 +24,9 @@ class Dual:
         self, kernel: Kernel, diagonal: Floats, problems: Problems, limits: Floats
     ) -> None:
         self.kernel, self.problems, self.diagonal = kernel, problems, diagonal[problems.rows]
-        signed = problems.signs * limits
-        self.lower, self.upper = np.minimum(signed, 0.0), np.maximum(signed, 0.0)
+        self.lower = problems.signs * limits
+        self.upper = np.maximum(self.lower, 0.0)
+        np.minimum(self.lower, 0.0, out=self.lower)
 
     def state(self, beta: Floats, residual: Floats) -> tuple[Floats, ...]:
         """The arrays that the functions of `smo` work on."""
@@ -61,6 +62,7 @@ class ModelDuals(mgen.Duals):
     has_negative_curvature: bool = False
 
 
+@dataclass(eq=False, repr=False)
 class WorkingSets(mgen.Column):
     """The points that enter the master, as one column, since thousands do in each iteration.
 
@@ -73,22 +75,18 @@ class WorkingSets(mgen.Column):
         Each set's problem, and the KKT violation at which to leave it.
     sets : list of arrays
         The positions in each set.
-    residuals : array
-        Those of all the sets' points, end to end.
+    residual : array of shape (n_positions,)
+        That of each point in a set, and NaN for the others. The master works in this array.
     """
 
-    def __init__(
-        self,
-        gain: float,
-        problems: Indices,
-        tolerances: Floats,
-        sets: list[Indices],
-        residual: Floats,
-    ) -> None:
-        super().__init__(gain, {})
-        self.problems, self.tolerances, self.sets = problems, tolerances, sets
-        self.positions = np.concatenate(sets)
-        self.residuals = residual[self.positions]
+    cost: float
+    problems: Indices
+    tolerances: Floats
+    sets: list[Indices]
+    residual: Floats
+
+    def __post_init__(self) -> None:
+        super().__init__(self.cost, {})
 
     def key(self) -> int:
         return id(self)  # the same points may well be worth another visit

@@ -83,11 +83,12 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, ModelDuals]):
     def _start(self, alpha: Floats | None) -> None:
         """Begin at α, made feasible, with every residual computed afresh."""
         dual, problems = self.dual, self.dual.problems
-        self._beta, self._residual = np.zeros(len(problems.rows)), problems.signs.copy()
+        self._beta, self._residual = np.zeros(len(problems.rows)), problems.signs
         self.objectives, self._bias = np.zeros((2, len(problems)))
         self._is_stuck = np.zeros(len(problems), dtype=bool)
         if alpha is None:
             return
+        self._residual = self._residual.copy()
         for problem in range(len(problems)):
             span = problems.span(problem)
             positions, signs = np.arange(span.start, span.stop), problems.signs[span]
@@ -104,8 +105,7 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, ModelDuals]):
     def _optimize(self, entering: WorkingSets) -> None:
         """SMO on every set. One that uses up its steps goes on in turns of Newton and SMO."""
         # New arrays, since the duals handed out hold the old ones.
-        self._beta, self._residual = self._beta.copy(), np.full(len(self._beta), np.nan)
-        self._residual[entering.positions] = entering.residuals
+        self._beta, self._residual = self._beta.copy(), entering.residual
         sizes = np.array([len(positions) for positions in entering.sets])
         allowed = np.minimum(4 * sizes + 2000, (self.most_steps - self.steps)[entering.problems])
         steps = self._run_smo(entering.problems, entering.sets, entering.tolerances, allowed)

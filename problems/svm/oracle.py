@@ -128,7 +128,10 @@ class ViolatorOracle(mgen.PricingOracle[mgen.Column, ModelDuals]):
         floors = np.maximum(self.tol, self.rounding[unsolved])
         tolerances = np.maximum(floors, _SHARE_OF_VIOLATION * violations * ~is_whole)
         gain = min(float(violations @ np.minimum(self._rooms[unsolved], 1.0)), gap)
-        return WorkingSets(gain, unsolved, tolerances, sets, self.residual)
+        residual = np.full(len(self.residual), np.nan)
+        for positions in sets:
+            residual[positions] = self.residual[positions]
+        return WorkingSets(gain, unsolved, tolerances, sets, residual)
 
     def _choose(self, problem: int, bias: float) -> Indices:
         """A working set: the free points if they fit, and violators on either side."""

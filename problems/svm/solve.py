@@ -73,7 +73,7 @@ def solve_svms(
 
     def fit(start: Floats | None, divisor: float = 1.0, may_give_up: bool = False) -> Floats:
         """α after one run, with C over `divisor`."""
-        dual = Dual(kernel, diagonal, problems, upper / divisor)
+        dual = Dual(kernel, diagonal, problems, upper if divisor == 1 else upper / divisor)
         master = SupportVectorMaster(dual, start, tol, capacity, steps, most_steps)
         oracle = ViolatorOracle(dual, tol, capacity, shrinking, seed)
         if divisor > 1:
@@ -117,17 +117,19 @@ class _Fit:
     ) -> None:
         self.master, self.oracle = master, oracle
         self.deadline, self.may_give_up, self.has_given_up = deadline, may_give_up, False
-        dual, firsts = master.dual, master.dual.problems.starts[:-1]
-        is_hard = np.minimum.reduceat(dual.upper - dual.lower, firsts) == np.inf
-        scales = np.maximum.reduceat(abs(dual.diagonal), firsts)
-        self._hard_scales = is_hard * np.where(scales > 0, scales, 1.0)
         # The oracle applies SVC's stopping rule, so the loop takes every column that it returns.
         options = {"tolerance": 0.0, "callback": self._watch_limits, "progress": progress}
         self.run = mgen.iterate(master, oracle, **options)
 
     def _is_inseparable(self) -> bool:
         """Whether a hard margin is proven too thin: it is at most 1 / √(2 · objective)."""
-        return bool((self.master.objectives * self._hard_scales > _LARGEST_HARD_OBJECTIVE).any())
+        dual, firsts = self.master.dual, self.master.dual.problems.starts[:-1]
+        if dual.upper.max() < np.inf:
+            return False
+        is_hard = np.minimum.reduceat(dual.upper - dual.lower, firsts) == np.inf
+        scales = np.maximum.reduceat(abs(dual.diagonal), firsts)
+        sizes = self.master.objectives * np.where(scales > 0, scales, 1.0)
+        return bool((sizes[is_hard] > _LARGEST_HARD_OBJECTIVE).any())
 
     def _watch_limits(self, iteration: mgen.Iteration) -> bool:
         master, unsolved = self.master, self.oracle.unsolved

@@ -40,9 +40,10 @@ def test_the_oracle_prices_whichever_model_it_is_handed():
             assert (priced.columns, priced.reduced_cost_bound) == ([], pytest.approx(0, abs=1e-6))
             continue
         (column,) = priced.columns
-        assert column.residuals == pytest.approx(residual[column.positions])
+        (entering,) = column.sets
+        assert column.residual[entering] == pytest.approx(residual[entering])
         can_rise = np.flatnonzero(beta < (SIGNS > 0))
-        assert can_rise[residual[can_rise].argmax()] in column.positions
+        assert can_rise[residual[can_rise].argmax()] in entering
         hinge = np.maximum(SIGNS * (residual - oracle.bias), 0).sum()
         gap = beta @ GRAM @ beta + hinge - np.abs(beta).sum()
         assert -priced.reduced_cost_bound == pytest.approx(gap, rel=1e-5)
