@@ -60,7 +60,7 @@ class IndependentSets(mgen.PricingOracle[mgen.Column, mgen.Duals]):
             self._decisions, self._merged = duals.decisions, self._merge(duals.decisions)
         groups, adjacent = self._merged
         weights = np.bincount(groups, duals.rows).astype(float)
-        threshold = duals.cost_weight * (1 + 1e-10)
+        threshold = duals.cost_weight * (1 + mgen.Tolerances.optimality / 10)
         sets = greedy_sets(adjacent, weights)
         sets = sets[(-sets.astype(float) @ weights).argsort(kind="stable")[:50]]
         # A clique's weights add up to a bound at once, which often ends the run.

@@ -3,6 +3,7 @@
 import math
 import time
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -19,7 +20,14 @@ from mgen import Floats, Indices
 from ..psdboost.losses import Loss, check_loss
 from ..psdboost.scoring import agreement, margins_of, verdicts
 from ..psdboost.triplets import check_triplets
-from ..shared.fitting import deadline_after, interrupted, on_ctrl_c, part_way_to, warn_if_unfinished
+from ..shared.fitting import (
+    Result,
+    deadline_after,
+    interrupted,
+    on_ctrl_c,
+    part_way_to,
+    warn_if_unfinished,
+)
 from .groups import Groups
 from .master import GramMaster, refit
 from .rows import GramRows
@@ -30,6 +38,7 @@ _LARGEST_GRAM = 20_000  # objects, whose matrix takes 3.2 GB
 _FINAL_REFITS = 10
 
 
+@dataclass(eq=False, repr=False)
 class TripletEmbedding(BaseEstimator):
     """Place n objects from comparisons alone: (i, j, k) says that i is nearer to j than to k.
 
@@ -68,32 +77,17 @@ class TripletEmbedding(BaseEstimator):
         The chance that `result_.bound` is false, which is 0 where a factorisation proved it.
     """
 
-    result_: mgen.Result[Any, mgen.Duals]
-
-    def __init__(
-        self,
-        nu: Any = "auto",
-        *,
-        loss: str = "auto",
-        temperature: Any = "auto",
-        n_components: int | None = None,
-        n_objects: int | None = None,
-        gap: float = 1e-3,
-        time_limit: float | None = None,
-        max_iterations: int | None = None,
-        callback: Any = None,
-        progress: bool = False,
-    ) -> None:
-        self.nu = nu
-        self.loss = loss
-        self.temperature = temperature
-        self.n_components = n_components
-        self.n_objects = n_objects
-        self.gap = gap
-        self.time_limit = time_limit
-        self.max_iterations = max_iterations
-        self.callback = callback
-        self.progress = progress
+    nu: Any = "auto"
+    _: KW_ONLY
+    loss: str = "auto"
+    temperature: Any = "auto"
+    n_components: int | None = None
+    n_objects: int | None = None
+    gap: float = 1e-3
+    time_limit: float | None = None
+    max_iterations: int | None = None
+    callback: Any = None
+    progress: bool = False
 
     def fit(self, triplets: ArrayLike, y: None = None) -> Self:
         """Learn from object numbers (m, 3): anchor, the nearer object, the farther object."""
@@ -109,7 +103,7 @@ class TripletEmbedding(BaseEstimator):
         path = path_of(name, len(used))
 
         def keep_unfinished() -> None:
-            self.result_ = interrupted(self.result_)
+            self.result_: Result = interrupted(self.result_)
             self._keep(choices[-1], used, groups, n_objects)
 
         with mgen.one_blas_thread:

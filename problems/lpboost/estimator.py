@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -43,6 +44,7 @@ class _Vote(NamedTuple):
     result: Result
 
 
+@dataclass(eq=False, repr=False)
 class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
     """The weighted vote of weak classifiers with the largest soft margin.
 
@@ -83,38 +85,21 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
         One for each pair. `result_` is the one with the largest gap.
     """
 
-    def __init__(
-        self,
-        nu: float | str = "auto",
-        *,
-        estimator: Any = None,
-        master: str = "multipliers",
-        columns_per_iteration: int = 48,
-        gap: float = 1e-4,
-        max_columns: int | None = None,
-        max_iterations: int | None = None,
-        time_limit: float | None = None,
-        class_weight: Any = None,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        progress: bool = False,
-        random_state: Any = None,
-        executor: Any = None,
-    ) -> None:
-        self.nu = nu
-        self.estimator = estimator
-        self.master = master
-        self.columns_per_iteration = columns_per_iteration
-        self.gap = gap
-        self.max_columns = max_columns
-        self.max_iterations = max_iterations
-        self.time_limit = time_limit
-        self.class_weight = class_weight
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.progress = progress
-        self.random_state = random_state
-        self.executor = executor
+    nu: float | str = "auto"
+    _: KW_ONLY
+    estimator: Any = None
+    master: str = "multipliers"
+    columns_per_iteration: int = 48
+    gap: float = 1e-4
+    max_columns: int | None = None
+    max_iterations: int | None = None
+    time_limit: float | None = None
+    class_weight: Any = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    progress: bool = False
+    random_state: Any = None
+    executor: Any = None
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the points X (n, D) and their classes y (n,)."""
@@ -257,6 +242,9 @@ class LPBoostClassifier(parallel.ExecutorMixin, OneVsOneClassifier):
         for place in np.flatnonzero(~is_stump):
             sums[pairs[place]] += weights[place] * self.estimators_[place].predict(points)
         return -sums.T
+
+
+del LPBoostClassifier.executor  # the field's default would hide the property of the mixin
 
 
 def _detached(vote: _Vote) -> _Vote:

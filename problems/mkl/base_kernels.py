@@ -2,44 +2,31 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mgen import Floats, Indices, Tolerances
+from mgen import Floats, Indices
 
+from ..shared.dense import varying
 from ..shared.kernels.functions import KernelFunction
 from ..shared.kernels.matrices import PointKernel
+from ..shared.kernels.sums import Term
 
 _KEYS = ("kernel", "features", "gamma", "degree", "coef0")
 
 
-@dataclass(frozen=True, eq=False)
-class BaseKernel:
-    """A named kernel on some of the features, each divided by its unit."""
-
-    function: KernelFunction
-    features: Indices
-    units: Floats | float = 1.0
-
-    def select(self, points: Floats) -> Floats:
-        """This kernel's view of `points` (n, D)."""
-        return points.take(self.features, axis=1) / self.units
-
-
-def default_kernels(points: Floats) -> list[BaseKernel]:
+def default_kernels(points: Floats) -> list[Term]:
     """A linear kernel and RBF kernels of four widths, on standardised features."""
     features, units = np.arange(points.shape[1]), points.std(axis=0)
-    is_constant = np.ptp(points, axis=0) <= Tolerances.rounding * np.abs(points).max(axis=0)
-    units[is_constant] = np.inf
+    units[~varying(points.min(axis=0), points.max(axis=0))] = np.inf
     scaled, gamma = points / units, 1 / max(np.isfinite(units).sum(), 1)
     functions = [KernelFunction.fitted_to(scaled, "linear")]
     functions += [KernelFunction.fitted_to(scaled, "rbf", gamma * 3.0**k) for k in range(-2, 2)]
-    return [BaseKernel(function, features, units) for function in functions]
+    return [Term(function, features, units) for function in functions]
 
 
-def named_kernel(spec: Any, points: Floats, names: Sequence[str]) -> BaseKernel:
+def named_kernel(spec: Any, points: Floats, names: Sequence[str]) -> Term:
     """The kernel that a name or a dict describes. `names` are those of the features, if any."""
     options = {"kernel": spec} if isinstance(spec, str) else spec
     if not (isinstance(options, Mapping) and "kernel" in options and set(options) <= set(_KEYS)):
@@ -56,7 +43,7 @@ def named_kernel(spec: Any, points: Floats, names: Sequence[str]) -> BaseKernel:
     function = KernelFunction.fitted_to(points.take(features, axis=1), options["kernel"], **formula)
     if not function.is_psd:
         raise ValueError(f"the kernel {spec!r} is not positive semidefinite (PSD)")
-    return BaseKernel(function, features)
+    return Term(function, features)
 
 
 def _feature_numbers(features: Any, n_features: int, names: list[str]) -> Indices:
@@ -73,12 +60,12 @@ def _feature_numbers(features: Any, n_features: int, names: list[str]) -> Indice
     return numbers
 
 
-def matrices_on(bases: Sequence[BaseKernel], points: Floats) -> list[PointKernel]:
+def matrices_on(bases: Sequence[Term], points: Floats) -> list[PointKernel]:
     """Each kernel's matrix. Those that see the points alike hold one array of them."""
     first_with: dict[tuple[bytes, bool], PointKernel] = {}
     kernels = []
     for base in bases:
-        view = base.features.tobytes(), base.function.center is None
+        view = np.asarray(base.features).tobytes(), base.function.center is None
         if view not in first_with:
             first_with[view] = PointKernel(base.function, base.select(points))
         kernels.append(copy.copy(first_with[view]))

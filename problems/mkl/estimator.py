@@ -1,6 +1,7 @@
 """The scikit-learn classifier."""
 
 import math
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +25,8 @@ from ..shared.fitting import (
     warn_if_unfinished,
 )
 from ..shared.kernels.matrices import Kernel, StoredKernel, is_psd
-from ..shared.one_vs_one import Pairs, sum_by_pair
+from ..shared.kernels.sums import Term, kernel_sums
+from ..shared.one_vs_one import Pairs, sum_stored
 from .base_kernels import default_kernels, matrices_on, named_kernel
 from .kernel_set import KernelSet
 from .newton import NewtonStabilizer
@@ -35,6 +37,7 @@ _MOST_ROWS_TESTED = 5000  # the test for a PSD matrix is cubic
 _NOT_PSD = "a precomputed kernel is not symmetric and positive semidefinite (PSD)"
 
 
+@dataclass(eq=False, repr=False)
 class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
     """An SVM on the convex combination of kernels that gives it the lowest objective.
 
@@ -70,34 +73,19 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
         The least SVM objective lies between `objective` and `bound`, which is this model's.
     """
 
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        C: float = 1.0,
-        normalize: bool = True,
-        gap: float = 1e-3,
-        time_limit: float | None = None,
-        max_iterations: int | None = None,
-        cache_size: float = 200,
-        class_weight: Any = None,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        progress: bool = False,
-        executor: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.C = C
-        self.normalize = normalize
-        self.gap = gap
-        self.time_limit = time_limit
-        self.max_iterations = max_iterations
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.progress = progress
-        self.executor = executor
+    kernels: Any = None
+    _: KW_ONLY
+    C: float = 1.0
+    normalize: bool = True
+    gap: float = 1e-3
+    time_limit: float | None = None
+    max_iterations: int | None = None
+    cache_size: float = 200
+    class_weight: Any = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    progress: bool = False
+    executor: Any = None
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the points X (n, D), or to precomputed kernels, and the classes y (n,)."""
@@ -211,32 +199,25 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
             self._bases = [named_kernel(spec, points, names) for spec in self.kernels]
         return KernelSet(matrices_on(self._bases, points), self.normalize, self.cache_size / 4)
 
+    def _terms(self) -> list[Term]:
+        """The named kernels that are in use, with their weights."""
+        weighted = zip(self._bases, self.kernel_weights_ * self.kernel_scales_, strict=True)
+        return [replace(base, weight=float(weight)) for base, weight in weighted if weight]
+
     def _decide(self, X: Any) -> Floats:
+        packed, weights = (self._coefficients, self.n_support_), self.kernel_weights_
         if not self._is_precomputed:
             X = validate_data(self, X, dtype=np.float64, reset=False)
-        elif len(X := self._matrices(X)) != len(self.kernel_weights_):
-            raise ValueError(f"the model has {len(self.kernel_weights_)} kernels, but X {len(X)}")
-        weights = self.kernel_weights_ * self.kernel_scales_
-        with all_cores():
-            sums = sum(weights[k] * self._sums(X, k) for k in weights.nonzero()[0].tolist())
-        if not np.isfinite(sums).all():
-            raise ValueError("a kernel holds NaN or infinity")
-        return self._bias + sums
+            return self._bias + kernel_sums(self._terms(), X, self.support_vectors_, *packed)
+        if len(X := self._matrices(X)) != len(weights):
+            raise ValueError(f"the model has {len(weights)} kernels, but X {len(X)}")
+        used = weights.nonzero()[0]
+        return self._bias + sum(
+            weights[k] * sum_stored(X[k][:, self.support_], *packed) for k in used
+        )
 
-    def _sums(self, X: Any, number: int) -> Floats:
-        """Every pair's Σ α y k(x, ·) under one kernel, as (m, n_pairs)."""
-        if not self._is_precomputed:
-            base = self._bases[number]
-            left, right = (
-                base.function.prepare(base.select(p)) for p in (X, self.support_vectors_)
-            )
 
-        def times(part: slice, weights: Floats) -> Floats:
-            if self._is_precomputed:
-                return X[number][:, self.support_[part]] @ weights
-            return base.function.times(left, right[part], weights)
-
-        return sum_by_pair(times, self._coefficients, self.n_support_)
+del MultipleKernelSVC.executor  # the field's default would hide the property of the mixin
 
 
 def _require_psd(kernel: Kernel, n_rows: int, result: Result) -> None:

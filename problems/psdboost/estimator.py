@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -38,6 +39,7 @@ _MOST_VARIANCE_RATIO = 1e14
 _Map = Callable[[Floats], Floats]
 
 
+@dataclass(eq=False, repr=False)
 class PSDBoost(MahalanobisMetric):
     """Learn a Mahalanobis metric M ⪰ 0, with trace one, that maximises a soft margin on triplets.
 
@@ -87,46 +89,25 @@ class PSDBoost(MahalanobisMetric):
     n_iter_ : int
     """
 
-    def __init__(
-        self,
-        nu: Any = "auto",
-        *,
-        loss: str = "auto",
-        temperature: Any = "auto",
-        n_components: int | None = None,
-        n_neighbors: int = 3,
-        max_triplets: int | None = 1_000_000,
-        master: str = "factored",
-        columns_per_iteration: int | None = None,
-        epsilon: float = 0.0,
-        gap: float = 1e-4,
-        absolute_gap: float | None = None,
-        time_limit: float | None = None,
-        max_iterations: int | None = None,
-        max_columns: int | None = None,
-        stabilization: Any = "auto",
-        callback: Any = None,
-        progress: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.nu = nu
-        self.loss = loss
-        self.temperature = temperature
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.max_triplets = max_triplets
-        self.master = master
-        self.columns_per_iteration = columns_per_iteration
-        self.epsilon = epsilon
-        self.gap = gap
-        self.absolute_gap = absolute_gap
-        self.time_limit = time_limit
-        self.max_iterations = max_iterations
-        self.max_columns = max_columns
-        self.stabilization = stabilization
-        self.callback = callback
-        self.progress = progress
-        self.random_state = random_state
+    nu: Any = "auto"
+    _: KW_ONLY
+    loss: str = "auto"
+    temperature: Any = "auto"
+    n_components: int | None = None
+    n_neighbors: int = 3
+    max_triplets: int | None = 1_000_000
+    master: str = "factored"
+    columns_per_iteration: int | None = None
+    epsilon: float = 0.0
+    gap: float = 1e-4
+    absolute_gap: float | None = None
+    time_limit: float | None = None
+    max_iterations: int | None = None
+    max_columns: int | None = None
+    stabilization: Any = "auto"
+    callback: Any = None
+    progress: bool = False
+    random_state: Any = None
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Mine triplets from the points X (n, D) and their classes y (n,), and learn the metric."""

@@ -18,6 +18,7 @@ import mgen
 from mgen import Floats, Indices
 
 from ..cores import open_to_ctrl_c
+from ..shared.dense import varying
 from ..shared.fitting import Keep, on_ctrl_c, part_way_to, solve_by
 from .losses import Loss
 from .neighbors import find_neighbors
@@ -243,7 +244,7 @@ def _scaled(points: Floats, spreads: Floats) -> tuple[Floats, Floats]:
     """The centred points divided by their units, and those units: infinite for a constant."""
     if not np.isfinite(spreads).all():
         raise ValueError("the features are too large to square: rescale them")
-    units = np.where(np.ptp(points, axis=0) > 1e-15 * np.abs(points).max(axis=0), spreads, np.inf)
+    units = np.where(varying(points.min(axis=0), points.max(axis=0)), spreads, np.inf)
     units[units == 0] = np.inf
     # Rounded, so that data in other units gives the same numbers, and so the same choices.
     return np.round((points - points.mean(axis=0)) / units * 2**26) / 2**26, units

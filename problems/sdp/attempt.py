@@ -64,7 +64,10 @@ class Attempt:
         """`tightening` ≤ 1 multiplies the violations that the run allows, but not the check."""
         program, trace, accuracy = self._program, self._trace, self._accuracy.tightened(tightening)
         if trace.bound <= 0 or program.has_contradictory_blank():
-            return self._at_zero()
+            ending = Status.OPTIMAL, "only X = 0 satisfies the constraints"
+            if self._given.excess_at_zero().any():
+                ending = Status.INFEASIBLE, _NO_MATRIX
+            return SDPResult.at_zero(self._given, *ending, self._given_trace_bound())
         size = trace.bound if trace.is_fixed else min(self._unit * program.dimension, trace.bound)
         is_plain = program.rows.n_rows == program.dimension + 1 and not program.rows.operators
         is_diagonal = is_plain and trace.diagonal is not None
@@ -216,14 +219,3 @@ class Attempt:
         if self._trace.diagonal is not None:
             return float(squares @ self._trace.diagonal)
         return max(self._trace.bound, 0.0) * float(squares.max())
-
-    def _at_zero(self) -> SDPResult:
-        """The answer where no matrix but 0 is left, or a constraint 0 ≥ 1 leaves none."""
-        violation = float(self._given.excess_at_zero().max())
-        dimension, trace_bound = self._given.dimension, self._given_trace_bound()
-        if violation:
-            return SDPResult.without_run(
-                Status.INFEASIBLE, _NO_MATRIX, None, None, dimension, violation, trace_bound
-            )
-        message = "only X = 0 satisfies the constraints"
-        return SDPResult.without_run(Status.OPTIMAL, message, 0.0, 0.0, dimension, 0.0, trace_bound)

@@ -8,6 +8,8 @@ import numpy as np
 import mgen
 from mgen import Floats, Status
 
+from .program import SDP
+
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class SDPResult(mgen.Result[mgen.Column, Any]):
@@ -39,21 +41,13 @@ class SDPResult(mgen.Result[mgen.Column, Any]):
     failure_probability: float = 0.0
 
     @classmethod
-    def without_run(
-        cls,
-        status: Status,
-        message: str,
-        objective: float | None,
-        bound: float | None,
-        dimension: int,
-        violation: float,
-        trace_bound: float,
-    ) -> SDPResult:
-        """A result at X = 0."""
-        nothing: Any = (), np.zeros(0), None, None, mgen.History(), 0.0
-        rest: Any = {"violation": violation, "trace_bound": trace_bound}
-        factor = np.zeros((dimension, 0))
-        return cls(status, message, objective, bound, *nothing, factor=factor, **rest)
+    def at_zero(cls, program: SDP, status: Status, message: str, trace_bound: float) -> SDPResult:
+        """A result at X = 0, without a run."""
+        value = 0.0 if status is Status.OPTIMAL else None
+        run: Any = status, message, value, value, (), np.zeros(0), None, None, mgen.History(), 0.0
+        violation = float(program.excess_at_zero().max(initial=0.0))
+        factor = np.zeros((program.dimension, 0))
+        return cls(*run, factor=factor, violation=violation, trace_bound=trace_bound)
 
     def details(self) -> dict[str, str]:
         lines = {"violation": f"{self.violation:.1e}", "trace": f"at most {self.trace_bound:.6g}"}

@@ -24,9 +24,9 @@ _REWEIGHTINGS, _STEPS_A_FIT = 4, 60
 
 def estimated_units(program: SDP, fixed: Trace | None) -> Floats:
     """The units (n,). `fixed` is the trace, where equations fix it."""
-    size, sides = program.dimension, program.smallest_sides()
     if fixed is not None and fixed.diagonal is not None:
         return fixed.diagonal
+    size, sides = program.dimension, program.smallest_sides()
     if fixed is not None and fixed.bound > 0 and np.isfinite(sides).sum() == 1:
         return np.full(size, fixed.bound / size)
     caps = diagonal_caps(program)

@@ -63,7 +63,9 @@ def solve_sdp(
     except KeyboardInterrupt:
         if mgen.is_nested():
             raise
-        results.append(_interrupted(program))
+        results.append(
+            SDPResult.at_zero(program, Status.INTERRUPTED, "stopped by the user", math.inf)
+        )
     result = _combined(results)
     if trace_bound is not None and trace_bound < mgen.Tolerances.infinite:
         _note_trace_bound(result, program, trace_bound)
@@ -95,12 +97,6 @@ def _attempts(
             attempt = Attempt(program, attempt.better_units(), known, *targets)
         except UnboundedTraceError:  # the LP for the trace fails in these units
             return
-
-
-def _interrupted(program: SDP) -> SDPResult:
-    violation = float(program.excess_at_zero().max(initial=0.0))
-    ending = Status.INTERRUPTED, "stopped by the user", None, None
-    return SDPResult.without_run(*ending, program.dimension, violation, math.inf)
 
 
 def _combined(results: list[SDPResult]) -> SDPResult:

@@ -1,11 +1,12 @@
-"""Sparse input, for the estimators that work on dense arrays."""
+"""The features as the estimators take them: dense, and without those that are constant."""
 
 import math
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
-from mgen import Floats
+from mgen import Floats, Tolerances
 
 MAX_DENSE_CELLS = 500_000_000
 
@@ -20,3 +21,8 @@ def dense(points: Any) -> Floats:
             f"not {points.shape[0]:,} × {points.shape[1]:,}"
         )
     return points.toarray()
+
+
+def varying(lows: Floats, highs: Floats) -> np.ndarray:
+    """Which features range from `lows` (D,) to `highs` by more than rounding."""
+    return highs - lows > Tolerances.rounding * np.maximum(np.abs(lows), np.abs(highs))

@@ -109,6 +109,11 @@ def sum_by_pair(
     return sums.T
 
 
+def sum_stored(values: Floats, coefficients: Floats, n_support: Indices) -> Floats:
+    """`sum_by_pair`, given the values K(X, support vectors)."""
+    return sum_by_pair(lambda part, weights: values[:, part] @ weights, coefficients, n_support)
+
+
 class Voting(ABC):
     """Voting and the shapes of decisions, as in scikit-learn's SVC. A subclass writes `_decide`."""
 
@@ -122,7 +127,7 @@ class Voting(ABC):
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """(m,) for two classes, positive for the second. Else (m, n_classes) or (m, n_pairs)."""
-        decisions = self._decide(X)
+        decisions = self._finite_decisions(X)
         if len(self.classes_) == 2:
             return -decisions[:, 0]
         if self.decision_function_shape == "ovo":
@@ -135,7 +140,12 @@ class Voting(ABC):
         self._check_voting()
         if self.break_ties and len(self.classes_) > 2:
             return self.classes_[self.decision_function(X).argmax(axis=1)]
-        return self.classes_[self._votes(self._decide(X) > 0).argmax(axis=1)]
+        return self.classes_[self._votes(self._finite_decisions(X) > 0).argmax(axis=1)]
+
+    def _finite_decisions(self, X: Any) -> Floats:
+        if not np.isfinite((decisions := self._decide(X)).sum()):
+            raise ValueError("the kernel's values on X hold NaN, or overflow: scale the features")
+        return decisions
 
     def _incidence(self) -> np.ndarray:
         """(n_pairs, n_classes), with +1 at a pair's first class and −1 at its second."""

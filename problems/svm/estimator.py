@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
@@ -15,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mgen import Floats, Indices
 
-from ..cores import all_cores, slices
+from ..cores import slices
 from ..shared.classifier import OneVsOneClassifier
 from ..shared.fitting import FINISHED
 from ..shared.kernels.functions import KINDS, KernelFunction
@@ -28,10 +29,12 @@ from ..shared.kernels.matrices import (
     count,
     take,
 )
-from ..shared.one_vs_one import Pairs, sum_by_pair
+from ..shared.kernels.sums import Term, kernel_sums
+from ..shared.one_vs_one import Pairs, sum_by_pair, sum_stored
 from .solve import NOT_PSD, Solution, solve_svms
 
 
+@dataclass(eq=False, repr=False)
 class KernelSVC(OneVsOneClassifier):
     """A support vector classifier that stands in for `sklearn.svm.SVC`.
 
@@ -71,42 +74,23 @@ class KernelSVC(OneVsOneClassifier):
         with their row of X as the payload and α as the weight.
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool | str = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: Any = None,
-        verbose: bool = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        warm_start: bool = False,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.warm_start = warm_start
+    C: float = 1.0
+    _: KW_ONLY
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    shrinking: bool = True
+    probability: bool | str = False
+    tol: float = 1e-3
+    cache_size: float = 200
+    class_weight: Any = None
+    verbose: bool = False
+    max_iter: int = -1
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
+    warm_start: bool = False
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to X (n, D), or to a precomputed kernel (n, n), and the classes y (n,)."""
@@ -257,35 +241,19 @@ class KernelSVC(OneVsOneClassifier):
         else:
             X = validate_data(self, X, reset=False, **self._input_rules())
         function, vectors = self._function, self.support_vectors_
+        packed = self._coefficients, self.n_support_
         if function is not None and function.name != "linear":
-            vectors = function.prepare(vectors)
-        decisions = np.empty((count(X), len(self._bias)), order="F")
-        with all_cores():
-            for part in slices(count(X), 8192 if function is not None else 1024):
-                decisions[part] = self._sums(getattr(X, "iloc", X)[part], vectors)
-        decisions += self._bias
-        if not math.isfinite(decisions.sum()):
-            raise ValueError("the kernel's values overflow on X: scale the features")
-        return decisions
-
-    def _sums(self, samples: Any, vectors: Any) -> Floats:
-        """Every pair's decision without its bias, as (m, n_pairs)."""
-        function = self._function
-        if function is not None:
-            samples = function.prepare(samples)
-            if function.name == "linear":
-                return samples @ self._normals
-        elif callable(self.kernel):
-            samples = call_kernel(self.kernel, samples, vectors)
-        else:
-            samples = samples[:, self.support_]
-
-        def times(part: slice, weights: Floats) -> Floats:
-            if function is None:
-                return samples[:, part] @ weights
-            return function.times(samples, vectors[part], weights)
-
-        return sum_by_pair(times, self._coefficients, self.n_support_)
+            return self._bias + kernel_sums([Term(function)], X, vectors, *packed)
+        sums = np.empty((count(X), len(self._bias)), order="F")
+        for part in slices(count(X), 8192 if function is not None else 1024):
+            samples = getattr(X, "iloc", X)[part]
+            if function is not None:
+                sums[part] = function.prepare(samples) @ self._normals
+            elif callable(self.kernel):
+                sums[part] = sum_stored(call_kernel(self.kernel, samples, vectors), *packed)
+            else:
+                sums[part] = sum_stored(samples[:, self.support_], *packed)
+        return self._bias + sums
 
 
 def _indexable(samples: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import threading
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -98,7 +99,7 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, ModelDuals]):
             total, square = own.sum(), self._beta[span] @ (signs - self._residual[span])
             self.objectives[problem] = total - square / 2
             if square > 2 * total:  # it is worse than α = 0
-                self._scale(problem, total / square)
+                self._scale(problem, float(total / square))
             if len(free := self._free(positions)):
                 self._bias[problem] = self._residual[free].mean()
 
@@ -134,6 +135,7 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, ModelDuals]):
         visits = sizes * most_steps
 
         def run(part: slice) -> None:
+            source: tuple[Any, ...]
             if table is None:
                 gram = dual.kernel.gram(rows[starts[part.start] : starts[part.stop]])
                 source = (gram, STORED_FORMULA, rows, gram.reshape(-1), True)

@@ -2,40 +2,45 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from .options import spread_options
 from .solving import Gap, TimeLimit, report
 
-_Relax = Annotated[bool, typer.Option("--relax", help="Stop at the LP bound.")]
+
+@dataclass(frozen=True)
+class _Search:
+    relax: Annotated[bool, typer.Option("--relax", help="Stop at the LP bound.")] = False
+    gap: Gap = 1e-6
+    time_limit: TimeLimit = None
+    progress: bool = False
 
 
+@spread_options
 def cutting_stock(
     file: Annotated[Path, typer.Argument(help="A BPPLIB file, with or without demands.")],
-    relax: _Relax = False,
-    gap: Gap = 1e-6,
-    time_limit: TimeLimit = None,
-    progress: bool = False,
+    search: _Search,
 ) -> dict[str, Any]:
     """Cut the pieces from the fewest rolls, or pack the items into the fewest bins."""
     from ...cutting.reader import read_bpplib
     from ...cutting.solve import cutting_stock
 
     instance = read_bpplib(file)
-    _load_knapsacks(with_boxes=not relax)
-    return _solve(cutting_stock, instance, relax, gap, time_limit, progress)
+    _load_knapsacks(with_boxes=not search.relax)
+    return _solve(cutting_stock, instance, search)
 
 
+@spread_options
 def assignment(
+    *,
     file: Annotated[Path, typer.Argument(help="An OR-Library file with one problem.")],
     maximize: Annotated[bool, typer.Option("--maximize", help="The costs are profits.")] = False,
-    relax: _Relax = False,
-    gap: Gap = 1e-6,
-    time_limit: TimeLimit = None,
-    progress: bool = False,
+    search: _Search,
 ) -> dict[str, Any]:
     """Give each job to an agent with room for it, at the least cost."""
     from ...assignment.reader import read_assignment
@@ -44,32 +49,29 @@ def assignment(
     instance = read_assignment(file)
     _load_knapsacks(with_boxes=False)
     solver = partial(generalized_assignment, maximize=maximize)
-    return _solve(solver, instance, relax, gap, time_limit, progress)
+    return _solve(solver, instance, search)
 
 
+@spread_options
 def coloring(
-    file: Annotated[Path, typer.Argument(help="A DIMACS graph.")],
-    relax: _Relax = False,
-    gap: Gap = 1e-6,
-    time_limit: TimeLimit = None,
-    progress: bool = False,
+    file: Annotated[Path, typer.Argument(help="A DIMACS graph.")], search: _Search
 ) -> dict[str, Any]:
     """Colour a graph with the fewest colours."""
     from ...coloring.reader import read_dimacs
     from ...coloring.solve import color_graph
 
     graph = read_dimacs(file)
-    color_graph([(vertex, (vertex + 1) % 5) for vertex in range(5)], 5, relax=relax)  # loads numba
-    return _solve(color_graph, graph, relax, gap, time_limit, progress)
+    # This loads numba.
+    color_graph([(vertex, (vertex + 1) % 5) for vertex in range(5)], 5, relax=search.relax)
+    return _solve(color_graph, graph, search)
 
 
+@spread_options
 def model(
+    *,
     file: Annotated[Path, typer.Argument(help="An .lp or .mps file.")],
     dec: Annotated[Path, typer.Option(help="A GCG .dec file that names the blocks' constraints.")],
-    relax: _Relax = False,
-    gap: Gap = 1e-6,
-    time_limit: TimeLimit = None,
-    progress: bool = False,
+    search: _Search,
 ) -> dict[str, Any]:
     """Solve a linear or mixed-integer model by Dantzig-Wolfe decomposition."""
     from mgen import solve_model
@@ -77,8 +79,8 @@ def model(
     from ...block_models.model_files import read_model
 
     instance = read_model(file, dec)
-    _load_knapsacks(with_boxes=not relax)
-    return _solve(solve_model, [instance], relax, gap, time_limit, progress)
+    _load_knapsacks(with_boxes=not search.relax)
+    return _solve(solve_model, [instance], search)
 
 
 def _load_knapsacks(with_boxes: bool) -> None:
@@ -94,19 +96,8 @@ def _load_knapsacks(with_boxes: bool) -> None:
     mgen.solve_model(mgen.BlockModel([1], [[1]], 0, 1, [-1]))
 
 
-def _solve(
-    solver: Callable[..., Any],
-    instance: Any,
-    relax: bool,
-    gap: float,
-    time_limit: float | None,
-    progress: bool,
-) -> dict[str, Any]:
+def _solve(solver: Callable[..., Any], instance: Any, search: _Search) -> dict[str, Any]:
     started = time.perf_counter()
-    result = solver(*instance, relax=relax, gap=gap, time_limit=time_limit, progress=progress)
+    result = solver(*instance, **vars(search))
     seconds = time.perf_counter() - started
-    return report(result) | {
-        "seconds": seconds,
-        "nodes": result.n_nodes,
-        "solution": result.solution,
-    }
+    return report(result, "solution") | {"seconds": seconds, "nodes": result.n_nodes}

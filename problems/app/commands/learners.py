@@ -1,14 +1,17 @@
 """The subcommands of `mgen fit`. Their options are the estimators' parameters."""
 
+from dataclasses import fields
+from importlib import import_module
 from typing import Annotated, Any
 
 from typer import Option
 
-from .options import Files, Reading, number_or, spread_options
+from .options import Files, Reading, spread_options
 from .solving import Gap, TimeLimit
 
 _Report = dict[str, Any]
 _AUTO = "NUMBER|auto"
+_WORDS_FOR_NUMBERS = {"nu": ["auto"], "temperature": ["auto"], "gamma": ["scale", "auto"]}
 _Nu = Annotated[
     str, Option(metavar=_AUTO, help="The share of the margins, in (0, 1], whose mean is maximised.")
 ]
@@ -59,26 +62,8 @@ def psdboost(
     progress: bool = False,
 ) -> _Report:
     """Learn a metric, which predicts by nearest neighbours."""
-    from ... import PSDBoost
-    from .fit import fit
-
-    estimator = PSDBoost(
-        number_or(nu, "--nu", "auto"),
-        loss=loss.lower(),
-        temperature=number_or(temperature, "--temperature", "auto"),
-        n_components=n_components,
-        n_neighbors=n_neighbors,
-        max_triplets=max_triplets,
-        master=master.lower(),
-        gap=gap,
-        time_limit=time_limit,
-        max_iterations=max_iterations,
-        max_columns=max_columns,
-        random_state=random_state,
-        progress=progress,
-    )
-    is_tuned = estimator.nu == estimator.temperature == "auto"  # which scales by itself
-    return fit(estimator, files, reading, scale=scale and not is_tuned, voters=voters)
+    is_tuned = nu.lower() == temperature.lower() == "auto"  # which scales by itself
+    return _fit("PSDBoost", locals(), scale and not is_tuned)
 
 
 @spread_options
@@ -96,20 +81,7 @@ def lpboost(
     progress: bool = False,
 ) -> _Report:
     """Boost decision stumps to the largest soft margin."""
-    from ... import LPBoostClassifier
-    from .fit import fit
-
-    estimator = LPBoostClassifier(
-        number_or(nu, "--nu", "auto"),
-        class_weight="balanced" if balanced else None,
-        master=master.lower(),
-        gap=gap,
-        time_limit=time_limit,
-        max_iterations=max_iterations,
-        max_columns=max_columns,
-        progress=progress,
-    )
-    return fit(estimator, files, reading, scale=False)
+    return _fit("LPBoostClassifier", locals(), scale=False)
 
 
 @spread_options
@@ -134,24 +106,9 @@ def svm(
     progress: bool = False,
 ) -> _Report:
     """Fit a kernel support vector machine."""
-    from ... import KernelSVC
-    from .fit import fit
-
     if kernel.lower() not in ("rbf", "linear", "poly", "sigmoid"):
         raise ValueError(f"--kernel takes rbf, linear, poly or sigmoid, not {kernel!r}")
-    estimator = KernelSVC(
-        C,
-        kernel=kernel.lower(),
-        gamma=number_or(gamma, "--gamma", "scale", "auto"),
-        degree=degree,
-        coef0=coef0,
-        class_weight="balanced" if balanced else None,
-        tol=tol,
-        max_iter=max_iter,
-        cache_size=cache_size,
-        verbose=progress,
-    )
-    return fit(estimator, files, reading, scale=scale)
+    return _fit("KernelSVC", locals() | {"verbose": progress}, scale)
 
 
 @spread_options
@@ -179,30 +136,43 @@ def mkl(
     progress: bool = False,
 ) -> _Report:
     """Fit an SVM on the best mix of several kernels."""
-    from ... import MultipleKernelSVC
+    specs = [_kernel(spec) for spec in kernels] if kernels else None
+    # The default kernels scale by themselves.
+    return _fit("MultipleKernelSVC", locals() | {"kernels": specs}, scale and bool(kernels))
+
+
+def _fit(estimator: str, options: dict[str, Any], scale: bool) -> _Report:
+    """Fit the estimator of this name, with each of the options that is one of its parameters."""
     from .fit import fit
 
-    estimator = MultipleKernelSVC(
-        [_kernel(spec) for spec in kernels] if kernels else None,
-        C=C,
-        normalize=normalize,
-        class_weight="balanced" if balanced else None,
-        gap=gap,
-        time_limit=time_limit,
-        max_iterations=max_iterations,
-        cache_size=cache_size,
-        progress=progress,
-    )
-    # The default kernels scale by themselves.
-    return fit(estimator, files, reading, scale=scale and bool(kernels))
+    kind = getattr(import_module("mgen.problems"), estimator)
+    parameters = {each.name: options[each.name] for each in fields(kind) if each.name in options}
+    for name, value in parameters.items():
+        if isinstance(value, str):
+            words = _WORDS_FOR_NUMBERS.get(name)
+            parameters[name] = _number_or(value, f"--{name}", *words) if words else value.lower()
+    if options.get("balanced"):
+        parameters["class_weight"] = "balanced"
+    files, reading, voters = options["files"], options["reading"], options.get("voters")
+    return fit(kind(**parameters), files, reading, scale=scale, voters=voters)
 
 
 def _kernel(spec: str) -> dict[str, Any]:
     name, _, value = spec.lower().partition(":")
     if name == "rbf":
-        return {"kernel": name, "gamma": number_or(value or "scale", "rbf:", "scale", "auto")}
+        return {"kernel": name, "gamma": _number_or(value or "scale", "rbf:", "scale", "auto")}
     if name == "poly" and (value or "3").isdecimal():
         return {"kernel": name, "degree": int(value or "3"), "coef0": 1.0}
     if name == "linear" and not value:
         return {"kernel": name}
     raise ValueError(f"--kernel takes linear, rbf, rbf:GAMMA, poly or poly:DEGREE, not {spec!r}")
+
+
+def _number_or(text: str, option: str, *words: str) -> float | str:
+    """An option's value, which is a number or one of these words."""
+    if text.lower() in words:
+        return text.lower()
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{option} takes a number or {' or '.join(words)}, not {text!r}") from None

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -65,12 +65,12 @@ class Files:
 
 
 def spread_options[Value](function: Callable[..., Value]) -> Callable[..., Value]:
-    """Turn each parameter of type `Files` or `Reading` into the options that are its fields."""
+    """Turn each parameter that is a dataclass into the options that are its fields."""
     signature = inspect.signature(function)
     groups, parameters = {}, []
     for name, parameter in signature.parameters.items():
         fields = [parameter]
-        if parameter.annotation in (Files, Reading):
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
             fields = list(inspect.signature(parameter.annotation).parameters.values())
             groups[name] = parameter.annotation, [field.name for field in fields]
         parameters += [field.replace(kind=field.KEYWORD_ONLY) for field in fields]
@@ -83,13 +83,3 @@ def spread_options[Value](function: Callable[..., Value]) -> Callable[..., Value
 
     command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return command
-
-
-def number_or(text: str, option: str, *words: str) -> float | str:
-    """An option's value, which is a number or one of these words."""
-    if text.lower() in words:
-        return text.lower()
-    try:
-        return float(text)
-    except ValueError:
-        raise ValueError(f"{option} takes a number or {' or '.join(words)}, not {text!r}") from None

@@ -9,7 +9,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ... import KernelSVC, LPBoostClassifier, MultipleKernelSVC, PSDBoost
-from ...shared.kernels.functions import KernelFunction
+from ...shared.kernels.sums import Term
 from ..tables.scaling import Scaling
 from ..tables.schema import Schema
 from .arrays import Rule, pack_points
@@ -46,36 +46,30 @@ def _metric(model: PSDBoost) -> Rule:
 def _svm(model: KernelSVC) -> Rule:
     if model._function is None:
         raise ValueError("an SVM with a callable or precomputed kernel cannot be saved")
-    return _kernel_sum("svm", model, [(1.0, model._function, {})])
+    return _kernel_sum("svm", model, [Term(model._function)])
 
 
 def _mkl(model: MultipleKernelSVC) -> Rule:
     if isinstance(model.kernels, str):
         raise ValueError("a model on precomputed kernels cannot be saved")
-    terms = []
-    for weight, base in zip(
-        model.kernel_weights_ * model.kernel_scales_, model._bases, strict=True
-    ):
-        if weight:
-            view = {"features": base.features, "units": base.units * np.ones(len(base.features))}
-            terms.append((float(weight), base.function, view))
-    return _kernel_sum("mkl", model, terms)
+    return _kernel_sum("mkl", model, model._terms())
 
 
-def _kernel_sum(
-    kind: str, model: Any, terms: list[tuple[float, KernelFunction, dict[str, Any]]]
-) -> Rule:
+def _kernel_sum(kind: str, model: Any, terms: list[Term]) -> Rule:
     kernels = []
     arrays = pack_points("support", model.support_vectors_) | {
         "support_counts": model.n_support_,
         "coefficients": model._coefficients,
         "biases": model._bias,
     }
-    for number, (weight, function, view) in enumerate(terms):
+    for number, term in enumerate(terms):
+        function, view = term.function, {}
         formula = {key: getattr(function, key) for key in ("name", "gamma", "degree", "coef0")}
-        kernels.append(formula | {"weight": weight, "dense": bool(function.is_dense)})
+        kernels.append(formula | {"weight": term.weight, "dense": bool(function.is_dense)})
+        if term.features is not None:
+            view = {"features": term.features, "units": term.units * np.ones(len(term.features))}
         if function.center is not None:
-            view = view | {"center": function.center}
+            view["center"] = function.center
         arrays |= {f"kernel{number}_{name}": values for name, values in view.items()}
     return Rule(kind, {"kernels": kernels, "break_ties": bool(model.break_ties)}, arrays)
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from mgen import Floats, Indices
 
-from ...cores import all_cores, slices
 from ...lpboost.stumps import Stump, add_votes
 from ...shared.dense import dense
 from ...shared.kernels.functions import KINDS, KernelFunction
-from ...shared.one_vs_one import Voting, sum_by_pair
+from ...shared.kernels.sums import Term, kernel_sums
+from ...shared.one_vs_one import Voting
 from .arrays import Arrays
 
 
@@ -23,31 +23,23 @@ class _Vote(Voting):
         self.decision_function_shape, self.break_ties = "ovr", bool(settings["break_ties"])
 
 
-class _Term:
+def _term(formula: dict[str, Any], arrays: Arrays, prefix: str, width: int) -> Term:
     """One kernel of a sum, with its view of the features."""
-
-    def __init__(self, formula: dict[str, Any], arrays: Arrays, prefix: str, width: int) -> None:
-        self.weight, self._features = float(formula["weight"]), None
-        if f"{prefix}features" in arrays:
-            self._features = arrays.indices(f"{prefix}features", (None,), width)
-            width = len(self._features)
-            self._units = arrays.floats(f"{prefix}units", (width,), finite=False)
-        has_center = f"{prefix}center" in arrays
-        if formula["name"] not in KINDS:
-            raise ValueError(f"it has the unknown kernel {formula['name']!r}")
-        self.function = KernelFunction(
-            formula["name"],
-            float(formula["gamma"]),
-            int(formula["degree"]),
-            float(formula["coef0"]),
-            arrays.floats(f"{prefix}center", (width,)) if has_center else None,
-            bool(formula["dense"]),
-        )
-
-    def prepare(self, points: Any) -> Any:
-        if self._features is not None:
-            points = dense(points[:, self._features]) / self._units
-        return self.function.prepare(points)
+    view: tuple[Any, Any] = None, 1.0
+    if f"{prefix}features" in arrays:
+        features = arrays.indices(f"{prefix}features", (None,), width)
+        view = features, arrays.floats(f"{prefix}units", (width := len(features),), finite=False)
+    if formula["name"] not in KINDS:
+        raise ValueError(f"it has the unknown kernel {formula['name']!r}")
+    function = KernelFunction(
+        formula["name"],
+        float(formula["gamma"]),
+        int(formula["degree"]),
+        float(formula["coef0"]),
+        arrays.floats(f"{prefix}center", (width,)) if f"{prefix}center" in arrays else None,
+        bool(formula["dense"]),
+    )
+    return Term(function, *view, float(formula["weight"]))
 
 
 class KernelVote(_Vote):
@@ -63,28 +55,13 @@ class KernelVote(_Vote):
         self._coefficients = arrays.floats("coefficients", (n_classes - 1, n_support))
         self._biases = arrays.floats("biases", (self._n_pairs,))
         self._terms = [
-            _Term(formula, arrays, f"kernel{number}_", width)
+            _term(formula, arrays, f"kernel{number}_", width)
             for number, formula in enumerate(settings["kernels"])
         ]
 
     def _decide(self, X: Any) -> Floats:
-        decisions = np.tile(self._biases, (X.shape[0], 1))
-        with all_cores():
-            for term in self._terms:
-                support = term.prepare(self._support)
-                for part in slices(X.shape[0], 8192):
-                    sums = self._sums(term.function, term.prepare(X[part]), support)
-                    decisions[part] += term.weight * sums
-        if not math.isfinite(decisions.sum()):
-            raise ValueError("the kernel's values overflow on these data")
-        return decisions
-
-    def _sums(self, function: KernelFunction, points: Any, support: Any) -> Floats:
-        return sum_by_pair(
-            lambda part, weights: function.times(points, support[part], weights),
-            self._coefficients,
-            self._counts,
-        )
+        packed = self._support, self._coefficients, self._counts
+        return self._biases + kernel_sums(self._terms, X, *packed)
 
 
 class StumpVote(_Vote):

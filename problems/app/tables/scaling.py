@@ -7,7 +7,7 @@ from scipy import sparse
 
 from mgen import Floats
 
-from ...shared.dense import dense
+from ...shared.dense import dense, varying
 
 _USUAL_RANGES = (1.0, 20.0)
 
@@ -40,8 +40,7 @@ class Scaling(NamedTuple):
             off_floor = np.count_nonzero(points != lows, axis=0) / n_points
         if max(-lows.min(), highs.max()) > 1e150:
             raise ValueError("a feature is over 1e150 in size, and its square would overflow")
-        ranges = highs - lows
-        varies = ranges > 1e-14 * np.maximum(np.abs(lows), np.abs(highs))
+        ranges, varies = highs - lows, varying(lows, highs)
         if not varies.any():
             return cls.none(n_features)
         whole = highs[varies].max() - lows[varies].min()
