@@ -157,9 +157,7 @@ class TripletEmbedding(BaseEstimator):
     def triplet_margins(self, triplets: ArrayLike) -> Floats:
         """d(anchor, farther)² − d(anchor, nearer)², of shape (m,)."""
         check_is_fitted(self)
-        return margins_of(
-            self.embedding_, check_triplets(triplets, len(self.embedding_), "objects")
-        )
+        return margins_of(self.embedding_, triplets, "objects")
 
     def predict_triplets(self, triplets: ArrayLike) -> np.ndarray:
         """+1 where the embedding agrees with a triplet, and −1 where it does not or ties."""

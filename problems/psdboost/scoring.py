@@ -8,9 +8,9 @@ from mgen import Floats, Indices
 from .triplets import check_triplets
 
 
-def margins_of(points: Floats, triplets: ArrayLike) -> Floats:
+def margins_of(points: Floats, triplets: ArrayLike, names: str = "rows of X") -> Floats:
     """‖anchor − farther‖² − ‖anchor − nearer‖² for row numbers (m, 3) of `points` (n, k)."""
-    near, far = _squared_distances(points, check_triplets(triplets, len(points)))
+    near, far = _squared_distances(points, check_triplets(triplets, len(points), names))
     return far - near
 
 

@@ -2,7 +2,6 @@
 
 import threading
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -135,15 +134,13 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, ModelDuals]):
         visits = sizes * most_steps
 
         def run(part: slice) -> None:
-            source: tuple[Any, ...]
             if table is None:
                 gram = dual.kernel.gram(rows[starts[part.start] : starts[part.stop]])
-                source = (gram, STORED_FORMULA, rows, gram.reshape(-1), True)
+                source = (gram, STORED_FORMULA, gram.reshape(-1), True)
             else:
-                source = (*table, rows, self._cache(int(sizes.max())), False)
-            limits = tolerances[part], most_steps[part]
-            own = positions, starts[part.start :], state, *limits, outcomes[part]
-            work = partial(smo.optimize_each, *source, *own, stop)
+                source = (*table, self._cache(int(sizes.max())), False)
+            own = rows, positions, starts[part.start :], tolerances[part], most_steps[part]
+            work = partial(smo.optimize_each, source, own, state, outcomes[part], stop)
             open_to_ctrl_c(work, _FLOPS_A_VISIT * visits[part].sum(), partial(stop.fill, True))
 
         is_shared = dual.kernel.is_thread_safe and sizes @ sizes > 3e5

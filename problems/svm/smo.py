@@ -11,6 +11,12 @@ from mgen import Floats, Indices, Tolerances
 
 from ..shared.kernels.compiled import STORED, Formula, apply_to_row, compiled
 
+State = tuple[Floats, ...]  # β, the residual, lower, upper and K's diagonal
+# The kernel's table and formula, room for m² values, and whether that holds the set's matrix.
+Source = tuple[Floats, Formula, Floats, bool]
+# Kernel rows and positions of all sets, where each set starts, its tolerance and its most steps.
+Sets = tuple[Indices, Indices, Indices, Floats, Indices]
+
 # A search for the largest value vectorises only over integers. So a value's bits serve as its
 # rank, with its place written into the lowest of them.
 MOST_POINTS = 1 << 14
@@ -82,28 +88,23 @@ def _fill_row(
 
 
 @compiled
-def optimize(
-    table: Floats,
-    formula: Formula,
+def _optimize(
+    source: Source,
     points: Indices,
-    cache: Floats,
-    is_cached: bool,
     positions: Indices,
-    state: tuple[Floats, ...],
+    state: State,
     tolerance: float,
     most_steps: int,
     stop: np.ndarray,
 ) -> tuple[int, float, float, float]:
     """Optimise over one working set of m points, with all others held.
 
-    `points` (m,) are its rows in `table`. `positions` (m,) are its places in `state`, whose arrays
-    are β, residual, lower, upper and K's diagonal. `cache` has room for m² values, and with
-    `is_cached` it holds the set's kernel matrix already. Another thread ends the work by setting
-    `stop[0]`, and `state` is then left as it was.
+    `points` (m,) are its rows in the kernel's table, and `positions` (m,) its places in `state`.
+    Another thread ends the work by setting `stop[0]`, and `state` is then left as it was.
 
     Returns the steps taken, the objective's gain, the least curvature relative to K, and a bias.
     """
-    size = len(positions)
+    (table, formula, cache, is_cached), size = source, len(positions)
     beta, residual, diagonal = np.empty(size), np.empty(size), np.empty(size)
     rise_bar, fall_bar, norms = np.empty(size), np.empty(size), np.empty(size)
     lower, upper = state[2], state[3]
@@ -171,42 +172,22 @@ def optimize(
 
 @compiled
 def optimize_each(
-    table: Floats,
-    formula: Formula,
-    rows: Indices,
-    cache: Floats,
-    is_cached: bool,
-    positions: Indices,
-    starts: Indices,
-    state: tuple[Floats, ...],
-    tolerances: Floats,
-    most_steps: Indices,
-    outcomes: Floats,
-    stop: np.ndarray,
+    source: Source, sets: Sets, state: State, outcomes: Floats, stop: np.ndarray
 ) -> None:
-    """`optimize` the sets positions[starts[s]:starts[s + 1]], and fill `outcomes` (sets, 4)."""
+    """`_optimize` each set, and fill its row of `outcomes` (n_sets, 4)."""
+    rows, positions, starts, tolerances, most_steps = sets
     for index in range(len(outcomes)):
         if stop[0]:
             return
-        first, last = starts[index], starts[index + 1]
-        outcome = outcomes[index]
-        outcome[0], outcome[1], outcome[2], outcome[3] = optimize(
-            table,
-            formula,
-            rows[first:last],
-            cache,
-            is_cached,
-            positions[first:last],
-            state,
-            tolerances[index],
-            most_steps[index],
-            stop,
+        own, outcome = slice(starts[index], starts[index + 1]), outcomes[index]
+        outcome[0], outcome[1], outcome[2], outcome[3] = _optimize(
+            source, rows[own], positions[own], state, tolerances[index], most_steps[index], stop
         )
 
 
 @compiled
 def survey(
-    problems: Indices, starts: Indices, state: tuple[Floats, ...], is_live: Floats, findings: Floats
+    problems: Indices, starts: Indices, state: State, is_live: Floats, findings: Floats
 ) -> None:
     """Check these problems' KKT conditions over their live points.
 

@@ -62,7 +62,5 @@ def _finish_imports() -> None:
 
 
 def _report(result: Any) -> dict[str, Any]:
-    solution = None if result.objective is None else result.factor
-    return report(result, "violation", "trace_bound", "failure_probability") | {
-        "solution": solution
-    }
+    facts = report(result, "violation", "trace_bound", "failure_probability")
+    return facts | {"solution": None if result.objective is None else result.factor}
