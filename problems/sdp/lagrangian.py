@@ -119,8 +119,8 @@ class LagrangianMaster(FactoredMaster):
             self.factor = self.normalised(factor)
             at_factor = self.rows.at(self.factor)
             values, allowance = at_factor.values, self.accuracy.at(at_factor)
-            value = self.sign * values[0] + self.worth_of_violations(values, point.duals, allowance)
-            if abs(value - bound) <= 0.8 * allowance.gap:
+            worth, is_feasible = self.violations(values, point.duals, allowance)
+            if is_feasible and abs(self.sign * values[0] + worth - bound) <= 0.8 * allowance.gap:
                 return True
         return False
 

@@ -75,25 +75,21 @@ class FactoredMaster(mgen.MasterProblem[mgen.RankOne, mgen.MatrixDuals]):
         """The best guess (n,) so far of an optimal X's diagonal."""
         return row_products(self.factor, self.factor)
 
-    def worth_of_violations(self, values: Floats, duals: Floats, allowance: Allowance) -> float:
-        """What X, with these values (m + 1,), may gain by its violations. Infinite if too much."""
-        worth = self._priced_excess(values, duals)
-        is_close = (self.program.excess(values[1:]) <= allowance.violations).all()
-        return worth if is_close and worth <= 0.5 * allowance.gap else math.inf
-
-    def _priced_excess(self, values: Floats, duals: Floats) -> float:
+    def violations(self, values: Floats, duals: Floats, allowance: Allowance) -> tuple[float, bool]:
+        """What X, with these values (m + 1,), may gain by violations, and whether they pass."""
+        excess = self.program.excess(values[1:])
         # Without an interior point the error grows as √violation, and is twice duals · violation.
-        return 3 * float(np.abs(duals) @ self.program.excess(values[1:]))
+        worth = 3 * float(np.abs(duals) @ excess)
+        return worth, worth <= 0.5 * allowance.gap and bool((excess <= allowance.violations).all())
 
     def solve(self, request: mgen.SolveRequest) -> mgen.MasterSolution[mgen.MatrixDuals]:
         dual_error = math.inf if self._last is None else self._admit_directions(self._last)
-        weights = np.r_[-self.sign, self.improve(dual_error, request.deadline)]
+        weights = np.concatenate([[-self.sign], self.improve(dual_error, request.deadline)])
         at_factor, trace = self.rows.at(self.factor), self.trace
         objective = float(at_factor.values[0])
         allowance = self.accuracy.at(at_factor)
         allowed = allowance.gap
-        worth = self._priced_excess(at_factor.values, weights[1:])
-        is_feasible = self.worth_of_violations(at_factor.values, weights[1:], allowance) < math.inf
+        worth, is_feasible = self.violations(at_factor.values, weights[1:], allowance)
         if is_feasible:
             self.allowed_gap = allowed
 

@@ -49,7 +49,7 @@ def test_a_master_that_accepts_violations_is_caught(monkeypatch):
         self.factor = self.normalised(np.linalg.eigh(cost)[1][:, :1])
         return np.zeros(len(DATA.lower))
 
-    monkeypatch.setattr(FactoredMaster, "worth_of_violations", lambda *_: 0.0)
+    monkeypatch.setattr(FactoredMaster, "violations", lambda *_: (0.0, True))
     monkeypatch.setattr(lagrangian.LagrangianMaster, "improve", improve)
     repaired = solve_sdp(program(), max_iterations=50)
     assert repaired.status != "optimal"
