@@ -182,6 +182,7 @@ def test_wide_data_needs_no_square_matrix():
     random = np.random.default_rng(0)
     labels = np.arange(200) % 4
     points = random.normal(size=(200, 5000)) + random.normal(size=(4, 5000))[labels] / 5
+    PSDBoost().fit(points[:, :150], labels)  # imports and compiling are not counted
     tracemalloc.start()
     model = PSDBoost().fit(points, labels)
     peak = tracemalloc.get_traced_memory()[1]
