@@ -19,6 +19,7 @@ from .trace import Trace
 
 _CENTERS_A_SOLVE, _STEPS_A_CENTER = 4, 100
 _LARGEST_PENALTY = 1e12
+_PROJECTIONS, _LARGEST_JACOBIAN = 8, 200_000
 _MOST_INTERIOR_WORK = 6e9  # multiplications a step, which no time limit can interrupt
 _USUAL_INTERIOR_STEPS, _USUAL_EVALUATIONS = 11, 500
 
@@ -98,7 +99,7 @@ class LagrangianMaster(FactoredMaster):
                     if time.perf_counter() >= deadline:
                         break
                 near = self._on_path
-                if near is not None and self._take(near, _whole_factors(near.matrix)):
+                if near is not None and self._take(near, self._last_resorts(near.matrix)):
                     return near.duals
         except KeyboardInterrupt:
             self.factor = start if point is None else next(_whole_factors(point.matrix), start)
@@ -106,6 +107,28 @@ class LagrangianMaster(FactoredMaster):
         # The last duals give a good bound, but so large ones would be a bad centre.
         self._center, self.factor = center, start
         return point.duals if point is not None and np.isfinite(point.duals).all() else None
+
+    def _last_resorts(self, matrix: Floats) -> Iterator[Floats]:
+        """The whole factor of X, and then Gauss-Newton steps from it toward the constraints.
+
+        Where no feasible X is definite, the duals are huge, and even tiny violations cost the gap.
+        """
+        program, units = self.program, self.program.norms[1:]
+        for factor in _whole_factors(matrix):
+            yield factor
+            for _ in range(_PROJECTIONS if factor.size * len(units) <= _LARGEST_JACOBIAN else 0):
+                at_factor = self.rows.at(factor)
+                values = at_factor.values[1:]
+                misses = (values.clip(program.lower, program.upper) - values) / units
+                binding = np.flatnonzero((misses != 0) | (program.lower == program.upper))
+                if not misses.any() or not np.isfinite(misses).all():
+                    return
+                picks = (np.eye(1, self.rows.n_rows, 1 + row)[0] / units[row] for row in binding)
+                jacobian = np.array([2 * at_factor.multiply(pick).ravel() for pick in picks])
+                factor = factor + np.linalg.lstsq(jacobian, misses[binding])[0].reshape(
+                    factor.shape
+                )
+                yield factor
 
     def expected_diagonal(self) -> Floats:
         if self._on_path is None:
