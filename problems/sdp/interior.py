@@ -12,6 +12,7 @@ from .program import SDP
 from .schur import SchurComplement
 
 _MOST_STEPS = 60
+_COSTLY_PRODUCTS = 100  # the dimension from which products of matrices decide a step's time
 _SHARE_OF_THE_WAY = 0.95  # to the edge of the cone
 
 
@@ -83,9 +84,10 @@ class CentralPath:
             return None
         dual_residual = self._cost - slack - self._schur.weighted_sum(duals)
         base = self._sides
-        if np.abs(dual_residual).max() > Tolerances.rounding * np.abs(slack).max():
+        is_feasible = np.abs(dual_residual).max() <= Tolerances.rounding * np.abs(slack).max()
+        if len(matrix) < _COSTLY_PRODUCTS or not is_feasible:
             base = base + self._schur.values(matrix @ dual_residual @ inverse)
-        else:  # one full step has made the duals feasible
+        else:  # a full step has left only rounding, which is not worth two products
             dual_residual[:] = 0.0
 
         def direction(target: Floats | float, targets: Floats | float) -> tuple[_Step, Floats]:
