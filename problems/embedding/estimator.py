@@ -3,6 +3,7 @@
 import math
 import time
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,10 +17,17 @@ from sklearn.utils.validation import check_is_fitted
 import mgen
 from mgen import Floats, Indices
 
-from ..fitting import best_of, deadline_after, interrupted, part_way_to, warn_if_unfinished
 from ..psdboost.losses import Loss, check_loss
 from ..psdboost.scoring import agreement, margins_of, verdicts
 from ..psdboost.triplets import check_triplets
+from ..shared.fitting import (
+    Result,
+    deadline_after,
+    interrupted,
+    on_ctrl_c,
+    part_way_to,
+    warn_if_unfinished,
+)
 from .groups import Groups
 from .master import GramMaster, refit
 from .rows import GramRows
@@ -30,6 +38,7 @@ _LARGEST_GRAM = 20_000  # objects, whose matrix takes 3.2 GB
 _FINAL_REFITS = 10
 
 
+@dataclass(eq=False, repr=False)
 class TripletEmbedding(BaseEstimator):
     """Place n objects from comparisons alone: (i, j, k) says that i is nearer to j than to k.
 
@@ -68,32 +77,17 @@ class TripletEmbedding(BaseEstimator):
         The chance that `result_.bound` is false, which is 0 where a factorisation proved it.
     """
 
-    result_: mgen.Result[Any, mgen.Duals]
-
-    def __init__(
-        self,
-        nu: Any = "auto",
-        *,
-        loss: str = "auto",
-        temperature: Any = "auto",
-        n_components: int | None = None,
-        n_objects: int | None = None,
-        gap: float = 1e-3,
-        time_limit: float | None = None,
-        max_iterations: int | None = None,
-        callback: Any = None,
-        progress: bool = False,
-    ) -> None:
-        self.nu = nu
-        self.loss = loss
-        self.temperature = temperature
-        self.n_components = n_components
-        self.n_objects = n_objects
-        self.gap = gap
-        self.time_limit = time_limit
-        self.max_iterations = max_iterations
-        self.callback = callback
-        self.progress = progress
+    nu: Any = "auto"
+    _: KW_ONLY
+    loss: str = "auto"
+    temperature: Any = "auto"
+    n_components: int | None = None
+    n_objects: int | None = None
+    gap: float = 1e-3
+    time_limit: float | None = None
+    max_iterations: int | None = None
+    callback: Any = None
+    progress: bool = False
 
     def fit(self, triplets: ArrayLike, y: None = None) -> Self:
         """Learn from object numbers (m, 3): anchor, the nearer object, the farther object."""
@@ -108,32 +102,29 @@ class TripletEmbedding(BaseEstimator):
         rank = self.n_components and min(self.n_components, len(used) - 1)
         path = path_of(name, len(used))
 
+        def keep_unfinished() -> None:
+            self.result_: Result = interrupted(self.result_)
+            self._keep(choices[-1], used, groups, n_objects)
+
         with mgen.one_blas_thread:
             loss = given or path[0]
-            optimum = _without_null_axes(groups.aligned(self._solve(rows, loss, deadline)))
-            best = Choice(loss, optimum[:, :rank])
+            optimum = groups.aligned(self._solve(rows, loss, deadline))
+            choices = [Choice(loss, optimum[:, :rank])]
             is_stopped = self.result_.status in (mgen.Status.INTERRUPTED, mgen.Status.TIME_LIMIT)
             if not is_stopped and (given is None or (rank and rank < optimum.shape[1])):
-                try:
+                with on_ctrl_c(keep_unfinished):
                     if given is None:
-                        best = tune(rows, optimum, path, rank, deadline)
-                    start = best.embedding if given is None else leading(optimum, rank or 1)
-                    refitted = refit(rows, best.loss, start, deadline, _FINAL_REFITS)
-                except KeyboardInterrupt as interrupt:
-                    found = best_of(interrupt)
-                    loss, refitted, _ = found if isinstance(found, Choice) else best
-                    self.result_ = interrupted(self.result_)
-                    best = Choice(loss, _without_null_axes(groups.aligned(refitted)))
-                    self._keep(best, used, groups, n_objects)
-                    raise
-                best = Choice(best.loss, _without_null_axes(groups.aligned(refitted)))
+                        choices.append(tune(rows, optimum, path, rank, deadline, choices.append))
+                    loss, tuned, _ = choices[-1]
+                    start = tuned if given is None else leading(optimum, rank or 1)
+                    choices.append(Choice(loss, refit(rows, loss, start, deadline, _FINAL_REFITS)))
                 _warn_if_late(deadline)
-        self._keep(best, used, groups, n_objects)
+            self._keep(choices[-1], used, groups, n_objects)
         return self
 
     def _keep(self, best: Choice, used: Indices, groups: Groups, n_objects: int) -> None:
         """Set the fitted attributes, from an embedding of the `used` objects."""
-        loss, embedding, _ = best
+        loss, embedding = best.loss, groups.aligned(best.embedding)
         self.embedding_ = np.zeros((n_objects, self.n_components or embedding.shape[1]))
         self.embedding_[used, : embedding.shape[1]] = embedding
         self.groups_ = np.full(n_objects, -1)
@@ -166,9 +157,7 @@ class TripletEmbedding(BaseEstimator):
     def triplet_margins(self, triplets: ArrayLike) -> Floats:
         """d(anchor, farther)² − d(anchor, nearer)², of shape (m,)."""
         check_is_fitted(self)
-        return margins_of(
-            self.embedding_, check_triplets(triplets, len(self.embedding_), "objects")
-        )
+        return margins_of(self.embedding_, triplets, "objects")
 
     def predict_triplets(self, triplets: ArrayLike) -> np.ndarray:
         """+1 where the embedding agrees with a triplet, and −1 where it does not or ties."""
@@ -222,11 +211,6 @@ class TripletEmbedding(BaseEstimator):
         self.result_, self.failure_probability_ = result, master.oracle.failure_probability
         warn_if_unfinished(result, "TripletEmbedding", "embedding", stacklevel=3)
         return mgen.factor_of(result.columns, result.weights)
-
-
-def _without_null_axes(embedding: Floats) -> Floats:
-    traces = np.square(embedding).sum(axis=0)
-    return embedding[:, traces >= 1e-12 * traces[0]]
 
 
 def _warn_if_late(deadline: float) -> None:

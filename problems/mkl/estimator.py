@@ -1,6 +1,7 @@
 """The scikit-learn classifier."""
 
 import math
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,18 +12,21 @@ from sklearn.utils.validation import validate_data
 import mgen
 from mgen import Floats, Indices, parallel
 
-from ..classifier import OneVsOneClassifier
 from ..cores import all_cores
-from ..fitting import (
-    best_of,
+from ..shared.classifier import OneVsOneClassifier
+from ..shared.fitting import (
+    Keep,
+    Result,
     deadline_after,
     interrupted,
+    on_ctrl_c,
     part_way_to,
     solve_by,
     warn_if_unfinished,
 )
-from ..kernels.matrices import Kernel, StoredKernel, is_psd
-from ..one_vs_one import Pairs, sum_by_pair
+from ..shared.kernels.matrices import Kernel, StoredKernel, is_psd
+from ..shared.kernels.sums import Term, kernel_sums
+from ..shared.one_vs_one import Pairs, sum_stored
 from .base_kernels import default_kernels, matrices_on, named_kernel
 from .kernel_set import KernelSet
 from .newton import NewtonStabilizer
@@ -33,6 +37,7 @@ _MOST_ROWS_TESTED = 5000  # the test for a PSD matrix is cubic
 _NOT_PSD = "a precomputed kernel is not symmetric and positive semidefinite (PSD)"
 
 
+@dataclass(eq=False, repr=False)
 class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
     """An SVM on the convex combination of kernels that gives it the lowest objective.
 
@@ -68,34 +73,19 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
         The least SVM objective lies between `objective` and `bound`, which is this model's.
     """
 
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        C: float = 1.0,
-        normalize: bool = True,
-        gap: float = 1e-3,
-        time_limit: float | None = None,
-        max_iterations: int | None = None,
-        cache_size: float = 200,
-        class_weight: Any = None,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        progress: bool = False,
-        executor: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.C = C
-        self.normalize = normalize
-        self.gap = gap
-        self.time_limit = time_limit
-        self.max_iterations = max_iterations
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.progress = progress
-        self.executor = executor
+    kernels: Any = None
+    _: KW_ONLY
+    C: float = 1.0
+    normalize: bool = True
+    gap: float = 1e-3
+    time_limit: float | None = None
+    max_iterations: int | None = None
+    cache_size: float = 200
+    class_weight: Any = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    progress: bool = False
+    executor: Any = None
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the points X (n, D), or to precomputed kernels, and the classes y (n,)."""
@@ -110,32 +100,31 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
             X, y = validate_data(self, X, y, dtype=np.float64)
         kept, weights, pairs = self._split(y, sample_weight)
 
+        results = [interrupted()]
+
+        def keep_unfinished() -> None:
+            result = interrupted(results[-1])
+            if self._is_precomputed:
+                result.message += "; the bound assumes PSD kernels, which was not tested"
+            if oracle.best is not None:
+                self._keep(oracle.best, result, X, kept, pairs)
+
         with all_cores():
             kernels = self._training_kernels(X, kept)
             self.kernel_scales_ = kernels.scales
             upper = (self.C * weights)[pairs.problems.rows]
             room = self.cache_size - kernels.stored_size
             oracle = SVMOracle(kernels, pairs.problems, upper, self.gap / 5, room)
-            try:
-                with kernels.split_over(self.executor):
-                    result = self._solve(oracle, deadline)
+            with on_ctrl_c(keep_unfinished), kernels.split_over(self.executor):
+                results.append(result := self._solve(oracle, deadline, results.append))
                 assert oracle.best is not None
                 if self._is_precomputed:
                     _require_psd(oracle.best.kernel, len(kept), result)
-            except KeyboardInterrupt as interrupt:
-                result = interrupted(best_of(interrupt))
-                if self._is_precomputed:
-                    result.message += "; the bound assumes PSD kernels, which was not tested"
-                if oracle.best is not None:
-                    self._keep(oracle.best, result, X, kept, pairs)
-                raise
         self._keep(oracle.best, result, X, kept, pairs)
         warn_if_unfinished(result, "MultipleKernelSVC", "model", stacklevel=2)
         return self
 
-    def _keep(
-        self, best: Trial, result: mgen.Result[Any, Any], X: Any, kept: Indices, pairs: Pairs
-    ) -> None:
+    def _keep(self, best: Trial, result: Result, X: Any, kept: Indices, pairs: Pairs) -> None:
         """Set the fitted attributes."""
         support, self._coefficients = pairs.pack(best.solution.alpha)
         self.kernel_weights_ = best.weights
@@ -163,10 +152,10 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
         if not (is_list or self.kernels is None or self._is_precomputed):
             raise ValueError(f"kernels must be a list, 'precomputed' or None, not {self.kernels!r}")
 
-    def _solve(self, oracle: SVMOracle, deadline: float) -> mgen.Result[mgen.Column, mgen.Duals]:
+    def _solve(self, oracle: SVMOracle, deadline: float, keep: Keep[Result]) -> Result:
         count, guess = oracle.kernels.n_kernels, None
 
-        def run(oracle: SVMOracle, end: float, **options: Any) -> mgen.Result[Any, mgen.Duals]:
+        def run(oracle: SVMOracle, end: float, **options: Any) -> Result:
             master = mgen.SoftMarginMaster(count, nu=1 / count)
             stabilizer = NewtonStabilizer(oracle, guess)
             return solve_by(end, master, oracle, stabilization=stabilizer, patience=100, **options)
@@ -178,7 +167,7 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
                 )
                 guess = None if rough.duals is None else rough.duals.rows
             options = {"max_iterations": self.max_iterations, "progress": self.progress}
-            return run(oracle, deadline, gap=self.gap, **options)
+            return run(oracle, deadline, keep=keep, gap=self.gap, **options)
         except mgen.OracleError as error:
             if not self._is_precomputed:
                 raise
@@ -210,35 +199,28 @@ class MultipleKernelSVC(parallel.ExecutorMixin, OneVsOneClassifier):
             self._bases = [named_kernel(spec, points, names) for spec in self.kernels]
         return KernelSet(matrices_on(self._bases, points), self.normalize, self.cache_size / 4)
 
+    def _terms(self) -> list[Term]:
+        """The named kernels that are in use, with their weights."""
+        weighted = zip(self._bases, self.kernel_weights_ * self.kernel_scales_, strict=True)
+        return [replace(base, weight=float(weight)) for base, weight in weighted if weight]
+
     def _decide(self, X: Any) -> Floats:
+        packed, weights = (self._coefficients, self.n_support_), self.kernel_weights_
         if not self._is_precomputed:
             X = validate_data(self, X, dtype=np.float64, reset=False)
-        elif len(X := self._matrices(X)) != len(self.kernel_weights_):
-            raise ValueError(f"the model has {len(self.kernel_weights_)} kernels, but X {len(X)}")
-        weights = self.kernel_weights_ * self.kernel_scales_
-        with all_cores():
-            sums = sum(weights[k] * self._sums(X, k) for k in weights.nonzero()[0].tolist())
-        if not np.isfinite(sums).all():
-            raise ValueError("a kernel holds NaN or infinity")
-        return self._bias + sums
-
-    def _sums(self, X: Any, number: int) -> Floats:
-        """Every pair's Σ α y k(x, ·) under one kernel, as (m, n_pairs)."""
-        if not self._is_precomputed:
-            base = self._bases[number]
-            left, right = (
-                base.function.prepare(base.select(p)) for p in (X, self.support_vectors_)
-            )
-
-        def times(part: slice, weights: Floats) -> Floats:
-            if self._is_precomputed:
-                return X[number][:, self.support_[part]] @ weights
-            return base.function.times(left, right[part], weights)
-
-        return sum_by_pair(times, self._coefficients, self.n_support_)
+            return self._bias + kernel_sums(self._terms(), X, self.support_vectors_, *packed)
+        if len(X := self._matrices(X)) != len(weights):
+            raise ValueError(f"the model has {len(weights)} kernels, but X {len(X)}")
+        used = weights.nonzero()[0]
+        return self._bias + sum(
+            weights[k] * sum_stored(X[k][:, self.support_], *packed) for k in used
+        )
 
 
-def _require_psd(kernel: Kernel, n_rows: int, result: mgen.Result[Any, Any]) -> None:
+del MultipleKernelSVC.executor  # the field's default would hide the property of the mixin
+
+
+def _require_psd(kernel: Kernel, n_rows: int, result: Result) -> None:
     """The bound holds if the combination that proves it is PSD."""
     most = _MOST_ROWS_TESTED // (4 if result.status == "time_limit" else 1)
     if not is_psd(kernel.gram(np.arange(min(n_rows, most)))):

@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -12,14 +14,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-import mgen
 from mgen import Floats, Indices
 
-from ..classifier import OneVsOneClassifier
-from ..cores import all_cores, slices
-from ..fitting import best_of
-from ..kernels.functions import KINDS, KernelFunction
-from ..kernels.matrices import (
+from ..cores import slices
+from ..shared.classifier import OneVsOneClassifier
+from ..shared.fitting import FINISHED
+from ..shared.kernels.functions import KINDS, KernelFunction
+from ..shared.kernels.matrices import (
     CallableKernel,
     Kernel,
     PointKernel,
@@ -28,10 +29,12 @@ from ..kernels.matrices import (
     count,
     take,
 )
-from ..one_vs_one import Pairs, sum_by_pair
+from ..shared.kernels.sums import Term, kernel_sums
+from ..shared.one_vs_one import Pairs, sum_by_pair, sum_stored
 from .solve import NOT_PSD, Solution, solve_svms
 
 
+@dataclass(eq=False, repr=False)
 class KernelSVC(OneVsOneClassifier):
     """A support vector classifier that stands in for `sklearn.svm.SVC`.
 
@@ -67,45 +70,27 @@ class KernelSVC(OneVsOneClassifier):
         As in SVC.
     result_ : mgen.Result
         `objective` is the dual's value and `bound` the primal's, each summed over the pairs of
-        classes, so `gap` is the relative duality gap.
+        classes, so `gap` is the relative duality gap. Its columns are each pair's support vectors,
+        with their row of X as the payload and α as the weight.
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool | str = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: Any = None,
-        verbose: bool = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        warm_start: bool = False,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.warm_start = warm_start
+    C: float = 1.0
+    _: KW_ONLY
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    shrinking: bool = True
+    probability: bool | str = False
+    tol: float = 1e-3
+    cache_size: float = 200
+    class_weight: Any = None
+    verbose: bool = False
+    max_iter: int = -1
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
+    warm_start: bool = False
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to X (n, D), or to a precomputed kernel (n, n), and the classes y (n,)."""
@@ -121,24 +106,21 @@ class KernelSVC(OneVsOneClassifier):
         seed = 0
         if self.random_state is not None:
             seed = check_random_state(self.random_state).randint(2**31 - 1)
-        try:
-            solution = solve_svms(
-                self._training_kernel(X, kept),
-                pairs.problems,
-                (self.C * weights)[pairs.problems.rows],
-                tol=self.tol,
-                alpha=self._start(count(X), kept, pairs) if self.warm_start and had_fit else None,
-                cache_size=self.cache_size,
-                shrinking=bool(self.shrinking),
-                max_iter=self.max_iter,
-                seed=seed,
-                progress=bool(self.verbose),
-            )
-        except KeyboardInterrupt as interrupt:
-            if (unfinished := best_of(interrupt)) is not None:
-                self._keep(unfinished, X, kept, weights, pairs)
-            raise
-        self._keep(solution, X, kept, weights, pairs)
+        keep = partial(self._keep, X, kept, weights, pairs)
+        solution = solve_svms(
+            self._training_kernel(X, kept),
+            pairs.problems,
+            (self.C * weights)[pairs.problems.rows],
+            tol=self.tol,
+            alpha=self._start(count(X), kept, pairs) if self.warm_start and had_fit else None,
+            cache_size=self.cache_size,
+            shrinking=bool(self.shrinking),
+            max_iter=self.max_iter,
+            seed=seed,
+            progress=bool(self.verbose),
+            keep=keep,
+        )
+        keep(solution)
         result = solution.result
         if self.fit_status_ or (NOT_PSD in result.message and self._function is None):
             message = f"KernelSVC ended as {result.status}: {result.message}."
@@ -146,7 +128,7 @@ class KernelSVC(OneVsOneClassifier):
         return self
 
     def _keep(
-        self, solution: Solution, X: Any, kept: Indices, weights: Floats, pairs: Pairs
+        self, X: Any, kept: Indices, weights: Floats, pairs: Pairs, solution: Solution
     ) -> None:
         """Set the fitted attributes."""
         support, self._coefficients = pairs.pack(solution.alpha)
@@ -161,8 +143,9 @@ class KernelSVC(OneVsOneClassifier):
         self.n_iter_ = solution.steps.astype(np.int32)
         self._publish_coefficients()
         self.result_ = result = solution.result
-        result.columns[0].payload = self.support_
-        self.fit_status_ = int(result.status not in (mgen.Status.OPTIMAL, mgen.Status.CONVERGED))
+        columns: Any = result.columns
+        columns.rows = kept[columns.rows].astype(np.int32)
+        self.fit_status_ = int(result.status not in FINISHED)
 
     @property
     def coef_(self) -> Any:
@@ -258,35 +241,19 @@ class KernelSVC(OneVsOneClassifier):
         else:
             X = validate_data(self, X, reset=False, **self._input_rules())
         function, vectors = self._function, self.support_vectors_
+        packed = self._coefficients, self.n_support_
         if function is not None and function.name != "linear":
-            vectors = function.prepare(vectors)
-        decisions = np.empty((count(X), len(self._bias)), order="F")
-        with all_cores():
-            for part in slices(count(X), 8192 if function is not None else 1024):
-                decisions[part] = self._sums(getattr(X, "iloc", X)[part], vectors)
-        decisions += self._bias
-        if not math.isfinite(decisions.sum()):
-            raise ValueError("the kernel's values overflow on X: scale the features")
-        return decisions
-
-    def _sums(self, samples: Any, vectors: Any) -> Floats:
-        """Every pair's decision without its bias, as (m, n_pairs)."""
-        function = self._function
-        if function is not None:
-            samples = function.prepare(samples)
-            if function.name == "linear":
-                return samples @ self._normals
-        elif callable(self.kernel):
-            samples = call_kernel(self.kernel, samples, vectors)
-        else:
-            samples = samples[:, self.support_]
-
-        def times(part: slice, weights: Floats) -> Floats:
-            if function is None:
-                return samples[:, part] @ weights
-            return function.times(samples, vectors[part], weights)
-
-        return sum_by_pair(times, self._coefficients, self.n_support_)
+            return self._bias + kernel_sums([Term(function)], X, vectors, *packed)
+        sums = np.empty((count(X), len(self._bias)), order="F")
+        for part in slices(count(X), 8192 if function is not None else 1024):
+            samples = getattr(X, "iloc", X)[part]
+            if function is not None:
+                sums[part] = function.prepare(samples) @ self._normals
+            elif callable(self.kernel):
+                sums[part] = sum_stored(call_kernel(self.kernel, samples, vectors), *packed)
+            else:
+                sums[part] = sum_stored(samples[:, self.support_], *packed)
+        return self._bias + sums
 
 
 def _indexable(samples: Any) -> Any:

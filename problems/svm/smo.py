@@ -9,7 +9,13 @@ import numpy as np
 
 from mgen import Floats, Indices, Tolerances
 
-from ..kernels.compiled import STORED, Formula, apply_to_row, compiled
+from ..shared.kernels.compiled import STORED, Formula, apply_to_row, compiled
+
+State = tuple[Floats, ...]  # β, the residual, lower, upper and K's diagonal
+# The kernel's table and formula, room for m² values, and whether that holds the set's matrix.
+Source = tuple[Floats, Formula, Floats, bool]
+# Kernel rows and positions of all sets, where each set starts, its tolerance and its most steps.
+Sets = tuple[Indices, Indices, Indices, Floats, Indices]
 
 # A search for the largest value vectorises only over integers. So a value's bits serve as its
 # rank, with its place written into the lowest of them.
@@ -18,6 +24,7 @@ _PLACE = MOST_POINTS - 1
 _MAGNITUDE = (1 << 63) - 1
 _BARRED = -1e300
 _ROUNDING = Tolerances.rounding  # compiled code reads only plain globals
+RESIDUAL_ROUNDING = 2e-16  # times 4 + Σ |β_n K_nn|
 
 
 @compiled
@@ -81,28 +88,23 @@ def _fill_row(
 
 
 @compiled
-def optimize(
-    table: Floats,
-    formula: Formula,
+def _optimize(
+    source: Source,
     points: Indices,
-    cache: Floats,
-    is_cached: bool,
     positions: Indices,
-    state: Floats,
+    state: State,
     tolerance: float,
     most_steps: int,
     stop: np.ndarray,
-) -> tuple[int, float, float]:
+) -> tuple[int, float, float, float]:
     """Optimise over one working set of m points, with all others held.
 
-    `points` (m,) are its rows in `table`. `positions` (m,) are its columns in `state`, whose rows
-    are β, residual, lower, upper and K's diagonal. `cache` has room for m² values, and with
-    `is_cached` it holds the set's kernel matrix already. Another thread ends the work by setting
-    `stop[0]`, and `state` is then left as it was.
+    `points` (m,) are its rows in the kernel's table, and `positions` (m,) its places in `state`.
+    Another thread ends the work by setting `stop[0]`, and `state` is then left as it was.
 
-    Returns the steps taken, the objective's gain, and the least curvature met relative to K.
+    Returns the steps taken, the objective's gain, the least curvature relative to K, and a bias.
     """
-    size = len(positions)
+    (table, formula, cache, is_cached), size = source, len(positions)
     beta, residual, diagonal = np.empty(size), np.empty(size), np.empty(size)
     rise_bar, fall_bar, norms = np.empty(size), np.empty(size), np.empty(size)
     lower, upper = state[2], state[3]
@@ -112,8 +114,8 @@ def optimize(
     scale = 0.0
     for place in range(size):
         position = positions[place]
-        beta[place], residual[place] = state[0, position], state[1, position]
-        diagonal[place] = state[4, position]
+        beta[place], residual[place] = state[0][position], state[1][position]
+        diagonal[place] = state[4][position]
         scale = max(scale, abs(diagonal[place]))
         rise_bar[place] = 0.0 if beta[place] < upper[position] else _BARRED
         fall_bar[place] = 0.0 if beta[place] > lower[position] else _BARRED
@@ -130,7 +132,7 @@ def optimize(
     riser = _step_and_find_riser(residual, 0.0, diagonal, diagonal, rise_bar, residual[0])
     while steps < most_steps and rise_bar[riser] == 0.0:
         if stop[0]:
-            return 0, 0.0, 0.0
+            return 0, 0.0, 0.0, 0.0
         if slots[riser] < 0:
             slots[riser], used = used, used + size
             _fill_row(cache[used - size : used], riser, table, points, features, norms, formula)
@@ -160,48 +162,32 @@ def optimize(
         steps += 1
         riser = _step_and_find_riser(residual, step, first, second, rise_bar, residual[riser])
 
+    free_total, n_free = 0.0, 0
     for place in range(size):
-        state[0, positions[place]], state[1, positions[place]] = beta[place], residual[place]
-    return steps, gain, least_curvature
+        state[0][positions[place]], state[1][positions[place]] = beta[place], residual[place]
+        if rise_bar[place] == fall_bar[place] == 0.0:
+            free_total, n_free = free_total + residual[place], n_free + 1
+    return steps, gain, least_curvature, free_total / n_free if n_free else residual[riser]
 
 
 @compiled
 def optimize_each(
-    table: Floats,
-    formula: Formula,
-    rows: Indices,
-    cache: Floats,
-    is_cached: bool,
-    positions: Indices,
-    starts: Indices,
-    state: Floats,
-    tolerances: Floats,
-    most_steps: Indices,
-    outcomes: Floats,
-    stop: np.ndarray,
+    source: Source, sets: Sets, state: State, outcomes: Floats, stop: np.ndarray
 ) -> None:
-    """`optimize` the sets positions[starts[s]:starts[s + 1]], and fill `outcomes` (sets, 3)."""
+    """`_optimize` each set, and fill its row of `outcomes` (n_sets, 4)."""
+    rows, positions, starts, tolerances, most_steps = sets
     for index in range(len(outcomes)):
         if stop[0]:
             return
-        first, last = starts[index], starts[index + 1]
-        outcomes[index, 0], outcomes[index, 1], outcomes[index, 2] = optimize(
-            table,
-            formula,
-            rows[first:last],
-            cache,
-            is_cached,
-            positions[first:last],
-            state,
-            tolerances[index],
-            most_steps[index],
-            stop,
+        own, outcome = slice(starts[index], starts[index + 1]), outcomes[index]
+        outcome[0], outcome[1], outcome[2], outcome[3] = _optimize(
+            source, rows[own], positions[own], state, tolerances[index], most_steps[index], stop
         )
 
 
 @compiled
 def survey(
-    problems: Indices, starts: Indices, state: Floats, is_live: Floats, findings: Floats
+    problems: Indices, starts: Indices, state: State, is_live: Floats, findings: Floats
 ) -> None:
     """Check these problems' KKT conditions over their live points.
 
@@ -209,7 +195,7 @@ def survey(
     the bias, the duality gap, the rounding error of a residual, and the room that the two worst
     points have to move. The gap holds only if every point is live.
     """
-    beta, residual, lower, upper, diagonal = state[0], state[1], state[2], state[3], state[4]
+    beta, residual, lower, upper, diagonal = state
     for problem in problems:
         top, bottom, rise_room, fall_room = -np.inf, np.inf, 0.0, 0.0
         free_total, n_free, terms = 0.0, 0, 0.0
@@ -234,6 +220,7 @@ def survey(
             margin = min(margin, 1.0 - sign * excess)
         if margin > 0.0:  # w / margin needs no slack, which gives a bound however large C is
             gap = min(gap, max(0.5 * squared_norm * (1.0 + 1.0 / (margin * margin)) - total, 0.0))
+        rounding = RESIDUAL_ROUNDING * (terms + 4.0)
         findings[0, problem], findings[1, problem], findings[2, problem] = top, bottom, bias
-        findings[3, problem], findings[4, problem] = gap, 2e-16 * (terms + 4.0)
+        findings[3, problem], findings[4, problem] = gap + rounding * total, rounding
         findings[5, problem] = min(rise_room, fall_room)
