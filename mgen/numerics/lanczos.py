@@ -17,7 +17,7 @@ from mgen.numerics.long_calls import interruptible_if_long
 FAILURE_PROBABILITY = 1e-12  # of one proof by a random start
 _LARGEST_FACTOR = 25_000_000  # entries, which take 200 MB
 _LARGEST_DENSE_OPERATOR = 2000
-_MOST_STEPS = 100_000
+_MOST_STEPS, _MOST_RESTARTS = 100_000, 20
 
 
 def _lanczos(matrix: Any, start: Floats) -> Iterator[tuple[Floats, float, float]]:
@@ -52,6 +52,17 @@ def top_ritz_pairs(
     basis = interruptible_if_long(work, orthonormal_basis)
     values, mixtures = np.linalg.eigh(basis.T @ (matrix @ basis))
     return values[: -count - 1 : -1], basis @ mixtures[:, : -count - 1 : -1]
+
+
+def settled_ritz_pairs(matrix: Any, start: Floats, count: int) -> tuple[Floats, Floats]:
+    """`top_ritz_pairs`, restarted from its top vector until that is close to an eigenvector."""
+    vectors = np.zeros((len(start), 0))
+    for _ in range(_MOST_RESTARTS):
+        values, vectors = top_ritz_pairs(matrix, start, vectors, 4 * count + 40, count)
+        start = vectors[:, 0]
+        if np.linalg.norm(matrix @ start - values[0] * start) <= Tolerances.claim * abs(values[0]):
+            break
+    return values, vectors
 
 
 def disc_ceiling(matrix: Any) -> float:

@@ -128,21 +128,14 @@ class EigenvectorOracle(PricingOracle[RankOne, Duals]):
         return Priced(columns, reduced_cost_bound=-lanczos.disc_ceiling(matrix) - duals.block_dual)
 
     def _price_by_lanczos(self, duals: Duals) -> Priced[RankOne] | None:
-        """None when Lanczos fails, or the factorisation shows that it missed the top."""
-        from scipy.sparse.linalg import ArpackError, eigsh
+        """None when the factorisation shows that Lanczos missed the top."""
+        from mgen.numerics import lanczos
 
         size = self.rows.dimension
         matrix = self.rows.operator(duals.rows)
         start = self._last_top + self._random.normal(size=size) / math.sqrt(size)
-        try:
-            values, vectors = eigsh(
-                matrix, self.n_columns, which="LA", v0=start, tol=1e-6, maxiter=100,
-                ncv=min(3 * self.n_columns + 30, size),
-            )  # fmt: skip
-        except ArpackError:
-            return None
-        top, self._last_top = float(values[-1]), vectors[:, -1]
-        columns = self._columns(vectors[:, ::-1])
+        values, vectors = lanczos.settled_ritz_pairs(matrix, start, self.n_columns)
+        top, self._last_top, columns = float(values[0]), vectors[:, 0], self._columns(vectors)
 
         gain = top + duals.block_dual
         self._calls_since_proof += 1

@@ -11,7 +11,7 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices, compiled, parallel
 
-from ..cores import slices
+from ..shared.cores import slices
 
 _CELLS_AT_ONCE = 500_000  # to sort and rank, since Ctrl-C waits for a compiled call
 

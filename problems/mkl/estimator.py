@@ -12,8 +12,8 @@ from sklearn.utils.validation import validate_data
 import mgen
 from mgen import Floats, Indices, parallel
 
-from ..cores import all_cores
 from ..shared.classifier import OneVsOneClassifier
+from ..shared.cores import all_cores
 from ..shared.fitting import (
     Keep,
     Result,

@@ -10,7 +10,7 @@ import numpy as np
 
 from mgen import Floats, Indices, compiled, parallel, raise_if_stopped
 
-from ..cores import share, slices
+from ..shared.cores import share, slices
 from ..shared.kernels.compiled import apply_to_row
 from ..shared.kernels.functions import squared_norms
 from ..shared.kernels.matrices import STORED_FORMULA, Kernel, PointKernel, StoredKernel

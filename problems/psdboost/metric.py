@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import mgen
 from mgen import Floats
 
-from ..cores import open_to_ctrl_c
+from ..shared.cores import open_to_ctrl_c
 from .scoring import agreement, margins_of, verdicts
 from .triplets import unstack
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mgen import Floats, Indices, compiled, raise_if_stopped
 
-from ..cores import all_cores, share, slices
+from ..shared.cores import all_cores, share, slices
 
 _TILE = 256, 2048
 _LANES = 64

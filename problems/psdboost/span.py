@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 
 from mgen import Floats, Indices
 
-from ..cores import open_to_ctrl_c
+from ..shared.cores import open_to_ctrl_c
 from .pairs import PairedRows
 from .rows import TripletRows
 

@@ -17,7 +17,7 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices
 
-from ..cores import open_to_ctrl_c
+from ..shared.cores import open_to_ctrl_c
 from ..shared.dense import varying
 from ..shared.fitting import Keep, on_ctrl_c, part_way_to, solve_by
 from .losses import Loss

@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mgen import Floats, Indices
 
-from ..cores import slices
 from ..shared.classifier import OneVsOneClassifier
+from ..shared.cores import slices
 from ..shared.fitting import FINISHED
 from ..shared.kernels.functions import KINDS, KernelFunction
 from ..shared.kernels.matrices import (

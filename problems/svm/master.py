@@ -8,7 +8,7 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices, Tolerances
 
-from ..cores import n_threads, open_to_ctrl_c, share, slices
+from ..shared.cores import n_threads, open_to_ctrl_c, share, slices
 from ..shared.kernels.matrices import STORED_FORMULA
 from . import smo
 from .dual import Dual, ModelDuals, WorkingSets

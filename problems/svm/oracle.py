@@ -8,7 +8,7 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices
 
-from ..cores import n_threads, share
+from ..shared.cores import n_threads, share
 from ..shared.kernels.matrices import is_psd
 from . import smo
 from .dual import Dual, ModelDuals, WorkingSets

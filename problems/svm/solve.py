@@ -9,7 +9,7 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices
 
-from ..cores import all_cores, n_threads
+from ..shared.cores import all_cores, n_threads
 from ..shared.fitting import FINISHED, Keep, Result, ignore, interrupted, on_ctrl_c, seconds_until
 from ..shared.kernels.matrices import Kernel, StoredKernel
 from ..shared.one_vs_one import Problems

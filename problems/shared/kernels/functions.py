@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mgen import Floats, raise_if_stopped
 
-from ...cores import n_threads, share, slices
+from ..cores import n_threads, share, slices
 from ..dense import dense
 from . import compiled
 

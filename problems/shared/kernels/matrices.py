@@ -10,7 +10,7 @@ from scipy import sparse
 
 from mgen import Floats, Indices, raise_if_stopped
 
-from ...cores import n_threads, open_to_ctrl_c, share, slices
+from ..cores import n_threads, open_to_ctrl_c, share, slices
 from . import compiled
 from .functions import KernelFunction, Points
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mgen import Floats, Indices
 
-from ...cores import all_cores, slices
+from ..cores import all_cores, slices
 from ..dense import dense
 from ..one_vs_one import sum_by_pair
 from .functions import KernelFunction, Points

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import scipy.sparse.linalg
 from reference import random_triplets
 
 import mgen
@@ -26,7 +25,7 @@ def test_lanczos_on_the_second_eigenvalue_proves_no_false_bound(rows, monkeypatc
     weights = np.full(200, 1 / 200)
     values, vectors = np.linalg.eigh(rows.build_sum(weights))
     second = values[[-2]], vectors[:, [-2]]
-    monkeypatch.setattr(scipy.sparse.linalg, "eigsh", lambda *_, **__: second)
+    monkeypatch.setattr("mgen.numerics.lanczos.settled_ritz_pairs", lambda *_: second)
     priced = mgen.EigenvectorOracle(rows, 1, "lanczos").price(mgen.Duals(weights, -1))
     assert priced.columns[0].dot(weights) == pytest.approx(values[-1])
 

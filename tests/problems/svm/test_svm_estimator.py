@@ -20,7 +20,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from mgen.problems import KernelSVC
-from mgen.problems.cores import all_cores, n_threads, share
+from mgen.problems.shared.cores import all_cores, n_threads, share
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 IRIS = load_iris(return_X_y=True)
