@@ -33,7 +33,9 @@ def generalized_assignment(
     once = sparse.hstack([sparse.eye_array(n_jobs)] * n_agents)
     model = mgen.BlockModel(
         costs.ravel(),
-        sparse.vstack([once, sparse.block_diag(consumption[:, None])]),
+        sparse.vstack(
+            [once, sparse.block_diag([sparse.coo_array(row[None]) for row in consumption])]
+        ),
         row_lower=np.r_[np.ones(n_jobs), np.full(n_agents, -np.inf)],
         row_upper=np.r_[np.ones(n_jobs), capacities],
         row_blocks=np.r_[np.full(n_jobs, -1), np.arange(n_agents)],
