@@ -83,12 +83,14 @@ class Boxes:
         places, self.lower, self.upper = flat.reshape(-1, 3).T.copy()
         self.variables = places.astype(np.int64)
         self._blocks = _block_numbers(self.members)
+        # Each box's conditions, as (longest, n_boxes). Shorter boxes get one that always holds.
+        slots = self.starts[:-1] + np.arange(np.diff(self.starts).max(initial=0))[:, None]
+        self._slots = np.where(slots < self.starts[1:], slots, len(places))
 
     def where_all(self, holds: Flags) -> Flags:
         """From (n_conditions, ...), whether all of each box's hold, as (n_boxes, ...)."""
-        failures = np.zeros((len(holds) + 1, *holds.shape[1:]), dtype=np.int16)
-        np.cumsum(~holds, axis=0, out=failures[1:])
-        return failures[self.starts[1:]] == failures[self.starts[:-1]]
+        padded = np.concatenate([holds, np.ones((1, *holds.shape[1:]), dtype=bool)])
+        return padded[self._slots].all(axis=0)
 
     def entries(self, table: ColumnTable) -> Flags:
         """Which box holds which column, as (n_boxes, n_columns)."""
@@ -152,7 +154,9 @@ def _block_numbers(members: Iterable[Box | Linear]) -> Indices:
 def _is_in_block(blocks: Indices, table: ColumnTable) -> Flags:
     """As (len(blocks), n_columns), where block −1 takes all columns but rays."""
     own = table.blocks
-    return (own >= 0) & ((blocks[:, None] < 0) | (blocks[:, None] == own))
+    is_inside = blocks[:, None] == own
+    is_inside[blocks < 0] = own >= 0
+    return is_inside
 
 
 def _weight_matrix(weights: list[Mapping[int, float]]) -> sparse.csr_array:

@@ -9,7 +9,7 @@ from mgen.contracts.tolerances import Tolerances
 from mgen.decomposition.reformulation import Reformulation
 from mgen.lp.mip import best_found
 
-_STEPS, _STEPS_BESIDE_SLOW_PRICING = 60, 1000  # of each search by HiGHS
+_STEPS, _STEPS_BESIDE_SLOW_PRICING = 250, 1000  # of each search by HiGHS
 
 
 def search_between(

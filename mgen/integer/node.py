@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mgen.contracts.arrays import Floats
+from mgen.contracts.arrays import Flags, Floats
 from mgen.contracts.branching import Decision, Decisions
 from mgen.contracts.column import Aggregate, Column, originals
 from mgen.contracts.duals import Duals
@@ -104,6 +104,8 @@ class Navigator:
         self._has_variables = np.zeros(len(master.row_lower), dtype=bool)
         self._has_variables[coefficients_of(master.variables, len(master.row_lower)).rows] = True
         self._last_used, self._clock = np.zeros(0), 0
+        self._shared: tuple[Decision, ...] = ()
+        self._shared_verdict = np.zeros(0, dtype=bool)
 
     def leave(self) -> None:
         """Give the master back as it was, but for its columns."""
@@ -123,7 +125,7 @@ class Navigator:
             return False
         self._forget_idle()
         decisions, table = node.decisions, self.master.table
-        is_allowed = decisions.allow(table)
+        is_allowed = self._allowed_in_trial(decisions) if is_trial else decisions.allow(table)
         if node.fixed:
             decisions = Decisions(decisions)
             decisions.limits = limits = self._limits(node)
@@ -144,6 +146,14 @@ class Navigator:
         """So many of the master's columns, those that were last in a solution."""
         latest = (-self._times_of_use()).argsort(kind="stable")[:count]
         return [self.master.columns[place] for place in np.sort(latest).tolist()]
+
+    def _allowed_in_trial(self, decisions: Decisions) -> Flags:
+        """Trials differ only in their last decision, so the others' verdict is kept."""
+        table, shared = self.master.table, decisions[:-1]
+        is_same = list(map(id, shared)) == list(map(id, self._shared))
+        if not is_same or len(self._shared_verdict) != len(table):
+            self._shared, self._shared_verdict = shared, Decisions(shared).allow(table)
+        return self._shared_verdict & Decisions(decisions[-1:]).allow(table)
 
     def _times_of_use(self) -> Floats:
         if n_new := len(self.master.columns) - len(self._last_used):
@@ -175,4 +185,5 @@ class Navigator:
         is_needed = master.is_basic() | [id(column) in self._given for column in master.columns]
         dropped = np.sort(order[~is_needed[order]][: len(master.columns) - most])
         master.remove_columns(dropped.tolist())
+        self._shared_verdict = self._shared_verdict[:0]
         self._last_used = np.delete(self._last_used, dropped)

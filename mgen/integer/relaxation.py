@@ -78,7 +78,7 @@ class NodeRun(Run[Column, Duals]):
     ) -> None:
         self.node, self._navigator = node, navigator
         super().__init__(master, oracles, options)
-        self._audit.is_strict = is_strict
+        self._audit.is_strict, self._audit.needs_only_bound = is_strict, True
         self.fixed_cost = self._best.sign * sum(column.cost * n for column, n in node.fixed)
         self.upper = math.inf
 

@@ -28,12 +28,14 @@ class Audit:
     ----------
     is_strict : bool
         An answer of the master has failed its check.
+    needs_only_bound : bool
+        As in a tree, which checks its solutions itself. A bound holds however the master erred.
     """
 
     def __init__(
         self, termination: Termination, best: Best, pricer: Pricer, bundle: Bundle, deadline: float
     ) -> None:
-        self.is_strict = False
+        self.is_strict = self.needs_only_bound = False
         self._termination, self._best, self._pricer = termination, best, pricer
         self._bundle, self._master = bundle, bundle.master
         self._request = SolveRequest(deadline=deadline)
@@ -45,7 +47,8 @@ class Audit:
         is_claim = status in _PROOFS
         if is_claim and best.rests_on_unverified_columns:
             return self._replace_unverified(solution)
-        if fault := self._fault(solution):
+        is_closed = status == Status.OPTIMAL and not self._termination.is_bound_beaten
+        if not (self.needs_only_bound and is_closed) and (fault := self._fault(solution)):
             self._repair(fault)
             return []
         if self._termination.is_bound_beaten:

@@ -80,7 +80,7 @@ class Best:
     def is_bound_beaten(self) -> bool:
         """Whether the solution is better than the bound by more than rounding can explain."""
         excess = self.lower - self.upper
-        if not excess > 0 or self.solution is None:
+        if not excess > Tolerances.claim * abs(self.upper) or self.solution is None:
             return False
         # An objective near zero may be a sum of far larger terms.
         costs = np.abs([column.cost for column in self.columns])
