@@ -125,7 +125,9 @@ class Brancher:
 
     def _objective(self, node: Node) -> float:
         search = self.search
-        if not search.enter(node, 1.0 if search.uses_box_steps else math.inf, is_trial=True):
+        if not search.enter(
+            node, search.box_scale if search.uses_box_steps else math.inf, is_trial=True
+        ):
             return math.inf
         started = time.perf_counter()
         try:

@@ -25,6 +25,8 @@ from mgen.masters.linear import LinearMaster
 
 _SLOW_ITERATIONS = 20  # a root with blocks that takes more goes on with box steps
 _BOX_WIDTHS = (1.0, 2.0, 4.0, 8.0)
+_FEW_BOXES = 3  # after a node that needed more, all boxes are wider
+_WIDENING, _NARROWING = 2.0, 0.9
 _ROUGH = 0.2  # a box moves on once this share of its gain is left to prove
 
 
@@ -68,6 +70,7 @@ class Search:
         self.tally, self.n_iterations = Tally(), 0
         self.root: Result[Column, Duals] | None = None
         self.uses_box_steps = self.is_strict = False
+        self.box_scale = 1.0
         self._given = list(master.columns)
         self._node_options = Options(
             gap=min(options.gap, Tolerances.optimality),
@@ -183,7 +186,8 @@ class Search:
     def relax(self, node: Node, hurry: float = math.inf) -> Relaxation:
         """Solve a node's LP, as far as that matters. After `hurry` seconds any solution will do."""
         hurry_at = time.perf_counter() + hurry
-        boxes = _BOX_WIDTHS if self.uses_box_steps and node.duals else ()
+        is_boxed = self.uses_box_steps and node.duals is not None
+        boxes = [self.box_scale * width for width in _BOX_WIDTHS * is_boxed]
         widths: list[float | None] = [*boxes, math.inf]
         if not node.fixed:
             widths.append(None)  # a dive gives up on violated rows, but a node needs the proof
@@ -208,6 +212,9 @@ class Search:
             if relaxed.solution or self.is_cut_off(relaxed.estimate) or not self.seconds_left:
                 break
             node = node._replace(bound=relaxed.bound, duals=relaxed.duals)
+        if is_boxed and node.decisions + node.fixed:  # the root has further to go than any node
+            factor = _WIDENING if width not in boxes[:_FEW_BOXES] else _NARROWING
+            self.box_scale = max(factor * self.box_scale, 1.0)
         return relaxed
 
     def add_cuts(self, solution: Solution) -> bool:
