@@ -11,3 +11,7 @@ class MasterError(RuntimeError):
 
 class ColumnLimitWarning(UserWarning):
     """`max_columns` could not be kept, and the run went on with more columns."""
+
+
+class UndecidedError(MasterError):
+    """An LP's solver answered, but no answer passed its check. The run ends as "stalled"."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mgen.contracts.branching import Decision, Decisions
+from mgen.contracts.errors import UndecidedError
 from mgen.contracts.master import SolveRequest
 from mgen.contracts.points import variables_of
 from mgen.contracts.row import Rows
@@ -134,7 +135,7 @@ class Brancher:
             solution = search.master.solve(
                 SolveRequest(deadline=search.deadline, is_strict=search.is_strict)
             )
-        except TimeoutError:
+        except TimeoutError, UndecidedError:
             return -math.inf
         finally:
             search.tally.master_seconds += time.perf_counter() - started

@@ -107,10 +107,15 @@ def made_whole(solution: Solution, master: LinearMaster, generated: Rows) -> Sol
         return None
     region, costs = integer_program(master, solution.columns, generated)
     values = _point_of(solution)
-    if claims.solution_fault(region, point := region.rounded(values)):
+    # Beside a big M, even a violation of 1e-9 of a row's terms can buy much of the objective.
+    if claims.solution_fault(region, point := region.rounded(values), Tolerances.accuracy):
         if claims.solution_fault(region.relaxed(), point, Tolerances.claim):
             return None
-        return solution_at(feasible_point(region, costs, point), solution.columns, master)
+        return solution_at(
+            feasible_point(region, costs, point, tolerance=Tolerances.accuracy),
+            solution.columns,
+            master,
+        )
     return solution_at(point, solution.columns, master)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from mgen.contracts.column import Column
 from mgen.contracts.duals import Duals
+from mgen.contracts.errors import UndecidedError
 from mgen.contracts.master import MasterProblem, MasterSolution, SolveRequest
 from mgen.contracts.oracle import OracleLike
 from mgen.contracts.result import Result, Status
@@ -252,6 +253,9 @@ class Run[ColumnT: Column, DualsT: Duals](Driver[Result[ColumnT, DualsT]]):
             solution = self.master.solve(request)
         except TimeoutError:
             self.end(Status.TIME_LIMIT, "time ran out in the master")
+            return None
+        except UndecidedError as error:
+            self.end(Status.STALLED, str(error))
             return None
         finally:
             self._master_seconds = time.perf_counter() - started

@@ -45,6 +45,8 @@ class MixedIntegerProgram:
         self.region, self._units = region, units_of(region)
         self._is_mip = bool(region.is_integer.any())
         self._options = _MIP_OPTIONS | options if self._is_mip else {}
+        if self._is_mip and _may_have_near_ties(region):
+            self._options["presolve"] = "off"
         self._everything = np.arange(len(region.lower))
         self._model: highspy.Highs | None = None
         # A limit on work, not on time: a step ends wherever HiGHS asks whether to go on.
@@ -187,11 +189,15 @@ class MixedIntegerProgram:
 
 
 def feasible_point(
-    region: Polyhedron, costs: Floats, values: Floats, deadline: float = math.inf
+    region: Polyhedron,
+    costs: Floats,
+    values: Floats,
+    deadline: float = math.inf,
+    tolerance: float = Tolerances.feasibility,
 ) -> Floats | None:
     """`values` rounded. If that breaks a row, the best point with the same integers, or None."""
     point = region.rounded(values)
-    if not claims.solution_fault(region, point):
+    if not claims.solution_fault(region, point, tolerance):
         return point
     if region.is_integer.all():
         return None
@@ -228,6 +234,23 @@ def is_search_finite(region: Polyhedron, costs: Floats, found: Found) -> bool:
     """Whether a point was found, and those that beat it have bounded integer variables."""
     better = region.with_rows(costs[None], -np.inf, 0.0)
     return bool(found.points) and not can_grow(better, region.is_integer)
+
+
+def _may_have_near_ties(region: Polyhedron) -> bool:
+    """Whether some side, or entry of an integer variable, is written with 7 to 12 digits.
+
+    HiGHS's presolve takes 70,000,002 for about 70,000,000, and can then lose the optimum. Numbers
+    with more digits are computed ones, which seldom tie.
+    """
+    matrix = region.nonzeros
+    entries = matrix.values[region.is_integer[matrix.columns]]
+    sizes = np.abs(np.concatenate([entries, region.row_lower, region.row_upper]))
+    sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+    leading = sizes / 10 ** np.floor(np.log10(sizes))
+    is_short, is_written = (
+        np.abs(leading - leading.round(n)) < Tolerances.rounding for n in (5, 11)
+    )
+    return bool((is_written & ~is_short).any())
 
 
 def _keeps_value(costs: Floats, raw: Floats, point: Floats | None) -> bool:

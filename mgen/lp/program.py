@@ -8,7 +8,7 @@ import highspy
 import numpy as np
 
 from mgen.contracts.arrays import Floats, Indices
-from mgen.contracts.errors import MasterError
+from mgen.contracts.errors import MasterError, UndecidedError
 from mgen.contracts.nonzeros import Nonzeros
 from mgen.contracts.tolerances import Tolerances
 from mgen.lp import highs
@@ -181,6 +181,7 @@ class LinearProgram:
         With `is_strict`, an answer that fails the check on the unscaled data is refined.
         """
         answer = self.attempt(deadline)
+        has_answered = answer is not None
         if answer is not None and answer.status == "unbounded":
             answer = None  # it has to come with a checked ray
         if answer is not None and not is_strict:
@@ -189,7 +190,7 @@ class LinearProgram:
         if answer is None or answer.fault(region, self.costs, Tolerances.accuracy):
             answer = solve_checked(region, self.costs, deadline) or answer
         if answer is None:
-            raise MasterError(
+            raise (UndecidedError if has_answered else MasterError)(
                 "HiGHS could not solve the master, from a warm or from a cold start. Look for "
                 "numbers of very different sizes within one row"
             )

@@ -93,7 +93,7 @@ def cost_unit(costs: Floats) -> float:
         return 1.0
     ordered = np.sort(sizes[sizes > 1e-12 * largest])
     typical = max(ordered[(len(ordered) - 1) // 2], 1e-6 * largest)
-    return float(power_of_two(typical / _TYPICAL_COST))
+    return float(power_of_two(max(typical / _TYPICAL_COST, np.finfo(float).tiny)))
 
 
 def power_of_two(sizes: Floats | float) -> Floats:

@@ -87,7 +87,7 @@ def test_an_lp_has_one_answer_in_all_units(seed, judge):
     judge(result, status, optimum, unit, slack=2e-6 * (1 + abs(optimum or 0)))
 
 
-@pytest.mark.parametrize("seed", seeds(2000))
+@pytest.mark.parametrize("seed", sorted({*seeds(2000), 874}))
 def test_an_lp_with_big_ms_matches_a_rational_simplex(seed, judge):
     random = np.random.default_rng(seed)
     costs, matrix, point = small_lp(random)
@@ -128,7 +128,7 @@ def test_assignments_with_near_ties_match_brute_force(seed, judge):
         assert (loads[plans.tolist().index(result.solution)] <= capacities).all()
 
 
-@pytest.mark.parametrize("seed", seeds(1000))
+@pytest.mark.parametrize("seed", sorted({*seeds(1000), 595}))
 def test_integer_programs_with_near_ties_match_brute_force(seed, judge):
     random = np.random.default_rng(seed)
     n_rows, size = random.integers(1, 4), random.integers(3, 8)
