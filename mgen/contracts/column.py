@@ -223,7 +223,7 @@ def stacked(columns: Sequence[Column], n_rows: int) -> Floats | None:
     if len(contents) < len(columns):
         return None
     for column, content in zip(columns, contents, strict=True):
-        if type(column) is Column:  # its key needs the bytes, which are at hand now
+        if column._key is None and type(column) is Column:  # its key needs these bytes
             column._key = hash((column.block, _BITS(column.cost), content))
     return np.frombuffer(b"".join(contents)).reshape(len(columns), n_rows)
 

@@ -98,6 +98,16 @@ class NodeRun(Run[Column, Duals]):
         duals = self._best.proof or self._last_duals
         return duals if duals is not None and duals.cost_weight else None
 
+    @property
+    def may_be_whole(self) -> bool:
+        """A quick test of the best solution: a plain column's weight must be an integer."""
+        if (best := self._best.solution) is None:
+            return False
+        distances = np.abs(best.weights - best.weights.round())
+        if distances.max(initial=0.0) < 0.01:
+            return True
+        return type(self._best.columns[int(distances.argmax())]) is not Column
+
     def solution(self) -> Solution | None:
         """The best so far, unless it violates a row or uses an unverified column."""
         best = self._best.solution

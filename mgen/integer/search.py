@@ -242,7 +242,8 @@ class Search:
 
     def _is_root_done(self, run: NodeRun) -> bool:
         is_alike = self._is_rounded_alike(run)
-        if (is_alike or run.objective < self.upper) and (solution := run.solution()):
+        may_be_better = run.objective < self.upper and run.may_be_whole
+        if (is_alike or may_be_better) and (solution := run.solution()):
             self.offer(solution)
             if is_alike:
                 return True
