@@ -14,7 +14,7 @@ import mgen
 from benchmarks.common import print_header, print_row
 
 N_CUSTOMERS = 25
-OPTIMA = {"R102": 547.1, "RC101": 461.1, "R106": 465.4}  # Kohl et al., 1999
+OPTIMA = {"R102": 547.1, "RC101": 461.1, "R106": 465.4}
 
 
 class Routes(mgen.PricingOracle):

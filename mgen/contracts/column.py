@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mgen.contracts.arrays import Floats, Indices
+from mgen.contracts.tolerances import Tolerances
 
 _BITS = struct.Struct("d").pack  # a cost is hashed by its bits, since hash(-1.0) == hash(-2.0)
 _BOOKKEEPING = ("cost", "block", "is_ray", "is_unverified")
@@ -190,11 +191,22 @@ class Aggregate(Column):
         )
         self.block, self.is_ray = columns[0].block, columns[0].is_ray
         self.is_unverified = any(column.is_unverified for column in columns)
-        parts, part_shares = zip(*expand(columns, shares), strict=True)
+        pairs = expand(columns, shares)
+        if len(kept := [pair for pair in pairs if not self._dwarfs(*pair)]) < len(pairs):
+            # Or its cost would shrink with every merge, and never reach an optimum of zero.
+            self.cost = float(sum(part.cost * share for part, share in kept))
+        parts, part_shares = zip(*kept, strict=True)
         self.parts: Sequence[Column]
         self.parts, self.shares = parts, np.array(part_shares)
         if compress:
             self.parts, self.shares = type(parts[0]).compress(parts, self.shares, n_rows)
+
+    def _dwarfs(self, part: Column, share: float) -> bool:
+        """Whether this part is no more than rounding in the weight, and in every row."""
+        if share > Tolerances.rounding:
+            return False
+        own = share * np.abs(part.dense(len(self._values)))
+        return bool((own <= Tolerances.rounding * np.abs(self._values)).all())
 
 
 def sparse_column(

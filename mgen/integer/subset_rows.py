@@ -1,4 +1,4 @@
-"""Subset-row cuts (Jepsen, Petersen, Spoorendonk and Pisinger, 2008)."""
+"""Subset-row cuts on three rows."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -104,7 +104,7 @@ def check(lp, result, cost_unit=1.0, weight_unit=1.0, row_units=1.0):
     assert lp.costs @ weights == pytest.approx(optimum, abs=slack)
 
 
-@pytest.mark.parametrize("seed", seeds(900))
+@pytest.mark.parametrize("seed", sorted({*seeds(900), 542}))
 def test_a_linear_master_matches_the_whole_lp(seed, monkeypatch, record_property):
     if seed % 7 == 0:
         monkeypatch.setattr(method, "_FEWEST_ROWS", 0)  # so that interior points take part
