@@ -67,6 +67,7 @@ from .matrices.rows import MatrixRows as MatrixRows
 from .matrices.rows import RowValues as RowValues
 from .numerics.compiler import compiled as compiled
 from .numerics.lbfgs import LimitedMemoryBFGS as LimitedMemoryBFGS
+from .numerics.long_calls import interruptible_if_long as interruptible_if_long
 from .numerics.margin_loss import SoftMargin as SoftMargin
 from .numerics.simplex import minimize_on_simplex as minimize_on_simplex
 from .numerics.threads import blas_threads_for as blas_threads_for

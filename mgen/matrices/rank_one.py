@@ -66,6 +66,6 @@ def factor_of(columns: Sequence[Column], weights: Floats) -> Floats:
 def spectral_form(factor: Floats) -> tuple[Floats, Floats]:
     """The eigenvectors (D, rank) and the positive eigenvalues, descending, of L Lᵀ."""
     decompose = partial(np.linalg.svd, factor, full_matrices=False)
-    vectors, lengths, _ = interruptible_if_long(10 * factor.size * min(factor.shape), decompose)
+    vectors, lengths, _ = interruptible_if_long(decompose, 20 * factor.size * min(factor.shape))
     rank = np.count_nonzero(lengths > Tolerances.rounding * lengths[0])
     return vectors[:, :rank], lengths[:rank] ** 2

@@ -15,7 +15,7 @@ def top_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
         values, vectors, found, failed = _last_eigenpairs(matrix, count)
         if found == count and not failed:
             return values[:count][::-1], vectors[:, ::-1]
-    values, vectors = interruptible_if_long(4 * size**3, lambda: np.linalg.eigh(matrix))
+    values, vectors = interruptible_if_long(lambda: np.linalg.eigh(matrix), 8 * size**3)
     return values[: -count - 1 : -1], vectors[:, : -count - 1 : -1]
 
 

@@ -49,7 +49,7 @@ def top_ritz_pairs(
         return linalg.qr(candidates, mode="economic", check_finite=False)[0]
 
     work = 10 * len(start) * (span.shape[1] + count) ** 2 + 30 * len(start) * len(vectors)
-    basis = interruptible_if_long(work, orthonormal_basis)
+    basis = interruptible_if_long(orthonormal_basis, 2 * work)
     values, mixtures = np.linalg.eigh(basis.T @ (matrix @ basis))
     return values[: -count - 1 : -1], basis @ mixtures[:, : -count - 1 : -1]
 

@@ -11,9 +11,14 @@ from mgen.interrupts import interruptible
 LONG_WORK = 1e9  # multiplications, which take about a tenth of a second
 
 
-def interruptible_if_long[Value](multiplications: float, work: Callable[[], Value]) -> Value:
-    """`work()`, which must release the GIL. Short work is spared the change of threads."""
-    return interruptible(work) if multiplications > LONG_WORK else work()
+def interruptible_if_long[Value](
+    work: Callable[[], Value], flops: float, cancel: Callable[[], object] | None = None
+) -> Value:
+    """`work()`, which must release the GIL. Short work is spared the change of threads.
+
+    `flops` counts additions and multiplications alike.
+    """
+    return work() if flops < 2 * LONG_WORK else interruptible(work, cancel)
 
 
 def interruptible_lapack(routine: str, *arguments: bytes | int | float | np.ndarray) -> int:

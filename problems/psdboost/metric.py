@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import mgen
 from mgen import Floats
 
-from ..shared.cores import open_to_ctrl_c
 from .scoring import agreement, margins_of, verdicts
 from .triplets import unstack
 
@@ -75,7 +74,7 @@ class MahalanobisMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         if is_hurried and count is None and flops > _MOST_HURRIED_FLOPS:
             self.components_ = factor.T / np.linalg.norm(factor)
             return
-        axes = open_to_ctrl_c(lambda: _axes(factor), flops)
+        axes = mgen.interruptible_if_long(lambda: _axes(factor), flops)
         # The sign of an eigenvector is arbitrary. Fixing it makes `transform` repeatable.
         rank = axes.shape[1]
         axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(rank)])

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+import mgen
 from mgen import Floats, Indices
 
-from ..shared.cores import open_to_ctrl_c
 from .pairs import PairedRows
 from .rows import TripletRows
 
@@ -50,7 +50,7 @@ def find_span(points: Floats, triplets: Indices, paired: bool = False) -> Span:
     With `paired`, the rows are `PairedRows`.
     """
     flops = 10 * points.size * min(points.shape)
-    return open_to_ctrl_c(lambda: _find_span(points, triplets, paired), flops)
+    return mgen.interruptible_if_long(lambda: _find_span(points, triplets, paired), flops)
 
 
 def _find_span(points: Floats, triplets: Indices, paired: bool) -> Span:

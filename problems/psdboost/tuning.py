@@ -17,7 +17,6 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices
 
-from ..shared.cores import open_to_ctrl_c
 from ..shared.dense import varying
 from ..shared.fitting import Keep, on_ctrl_c, part_way_to, solve_by
 from .losses import Loss
@@ -227,12 +226,14 @@ def _leading_span(
 ) -> tuple[Floats, Span]:
     """The same metric with its principal directions first, and the triplets in the leading ones."""
     if basis.shape[1] > _MOST_LEARNED:
-        basis = open_to_ctrl_c(partial(_principal, points, basis), points.size * basis.shape[1])
+        basis = mgen.interruptible_if_long(
+            partial(_principal, points, basis), points.size * basis.shape[1]
+        )
     return basis, find_span(points @ basis[:, :_MOST_LEARNED], triplets, loss != "hinge")
 
 
 def _mapped(points: Floats, factor: Floats) -> Floats:
-    return open_to_ctrl_c(lambda: points @ factor, 2 * len(points) * factor.size)
+    return mgen.interruptible_if_long(lambda: points @ factor, 2 * len(points) * factor.size)
 
 
 def _principal(points: Floats, basis: Floats) -> Floats:
@@ -262,7 +263,7 @@ def _span_bases(
 
     if span.basis is not None:
         stretched = basis * np.where(units < np.inf, units, 0.0)[:, None]
-        differences = open_to_ctrl_c(
+        differences = mgen.interruptible_if_long(
             lambda: np.linalg.qr(stretched)[0], 4 * basis.size * len(basis)
         )
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import mgen
 
-_BRIEF_FLOPS = 2e9  # about a tenth of a second
 _local = threading.local()
 
 
@@ -59,13 +58,6 @@ def share(job: Callable[[Any], object], items: Iterable[Any], worthwhile: bool =
 
 def _enter_job() -> None:
     _local.pool = None
-
-
-def open_to_ctrl_c[Value](
-    work: Callable[[], Value], flops: float, cancel: Callable[[], object] | None = None
-) -> Value:
-    """`work()`, through `mgen.interruptible` if one native call in it may take long."""
-    return work() if flops < _BRIEF_FLOPS else mgen.interruptible(work, cancel)
 
 
 def slices(length: int, longest: int, fewest: int = 1) -> list[slice]:

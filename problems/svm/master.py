@@ -8,7 +8,7 @@ import numpy as np
 import mgen
 from mgen import Floats, Indices, Tolerances
 
-from ..shared.cores import n_threads, open_to_ctrl_c, share, slices
+from ..shared.cores import n_threads, share, slices
 from ..shared.kernels.matrices import STORED_FORMULA
 from . import smo
 from .dual import Dual, ModelDuals, WorkingSets
@@ -141,7 +141,9 @@ class SupportVectorMaster(mgen.MasterProblem[mgen.Column, ModelDuals]):
                 source = (*table, self._cache(int(sizes.max())), False)
             own = rows, positions, starts[part.start :], tolerances[part], most_steps[part]
             work = partial(smo.optimize_each, source, own, state, outcomes[part], stop)
-            open_to_ctrl_c(work, _FLOPS_A_VISIT * visits[part].sum(), partial(stop.fill, True))
+            mgen.interruptible_if_long(
+                work, _FLOPS_A_VISIT * visits[part].sum(), partial(stop.fill, True)
+            )
 
         is_shared = dual.kernel.is_thread_safe and sizes @ sizes > 3e5
         longest = max(n_sets // (8 * n_threads()), 1) if is_shared else n_sets

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+import mgen
 from mgen import Floats, Indices, raise_if_stopped
 
-from ..cores import n_threads, open_to_ctrl_c, share, slices
+from ..cores import n_threads, share, slices
 from . import compiled
 from .functions import KernelFunction, Points
 
@@ -172,7 +173,7 @@ def is_psd(matrix: Floats) -> bool:
     shifted = matrix + rounding * np.sqrt(len(matrix)) * np.eye(len(matrix))
     try:
         # NumPy's factorisation lets Ctrl-C through, while SciPy's holds the GIL.
-        open_to_ctrl_c(lambda: np.linalg.cholesky(shifted), len(matrix) ** 3 / 3)
+        mgen.interruptible_if_long(lambda: np.linalg.cholesky(shifted), len(matrix) ** 3 / 3)
     except np.linalg.LinAlgError:
         return False
     return True
